@@ -2,26 +2,29 @@
 
     agent = Agent(llm, tools, addons=[Cache()])  # the model's replies, in memory
     Cache("folder", tools=[geocode], ttl=3600)  # on disk, and that tool's results too
+    Cache("redis://host:6379/1")  # for many machines
 
 A hit needs the very same request, or call. Name only tools whose result depends on their arguments
 alone: the cache can't tell that a file has changed, or that a call should have had an effect.
 """
 
 import hashlib
+import importlib
 import json
 import logging
 import os
+import re
 import sqlite3
 import threading
 import time
 import weakref
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from addons.model_parts import name_of, parts_of
+from addons.sqlite_file import open_versioned
 from addons.toolsets import Names, is_marked, names_of, require
 from hello_agents import Agent, Call, Json, Reply, Request, Run, Tool, ToolResponse, answer_of
 
@@ -33,15 +36,14 @@ SETTINGS = ("base_url", "options", "prompt")  # of a model; they change what it 
 
 class Cache:
     def __init__(
-        self, folder: str | os.PathLike[str] | None = None, tools: Names = (), replies: bool = True,
+        self, where: str | os.PathLike[str] | None = None, tools: Names = (), replies: bool = True,
         ttl: float | None = None, max_entries: int = 10_000, clock: Callable[[], float] = time.time,
     ) -> None:  # fmt: skip
         if not (isinstance(max_entries, int) and max_entries > 0 and (ttl is None or ttl > 0)):
             raise ValueError("max_entries must be an integer above 0, and ttl seconds above 0")
         self.tools, self.replies = names_of(tools), replies
         self.ttl, self.max_entries, self.clock = ttl, max_entries, clock
-        self._db, self._lock = _open(folder), threading.Lock()
-        weakref.finalize(self, self._db.close)
+        self._shelf = _open(where)
 
     def install(self, agent: Agent) -> None:
         require(agent, "Cache", self.tools)
@@ -83,41 +85,52 @@ class Cache:
         return response
 
     def _get(self, key: str) -> Json | None:
-        oldest = self.clock() - self.ttl if self.ttl else float("-inf")
-        rows = self._sql("SELECT value FROM entries WHERE key = ? AND time > ?", key, oldest)
-        return dict(json.loads(rows[0][0])) if rows else None
+        found = self._safely(self._shelf.get, key)
+        is_fresh = found and (not self.ttl or found[0] > self.clock() - self.ttl)
+        return dict(json.loads(found[1])) if is_fresh else None
 
     def _put(self, key: str, value: Json) -> None:
         text = json.dumps(value, default=str)
-        self._sql("INSERT OR REPLACE INTO entries VALUES (?, ?, ?)", key, self.clock(), text)
-        newest = "(SELECT max(rowid) FROM entries)"
-        self._sql(f"DELETE FROM entries WHERE rowid <= {newest} - ?", self.max_entries)
+        self._safely(self._shelf.put, key, self.clock(), text, self.max_entries)
 
-    def _sql(self, statement: str, *values: object) -> list[Any]:
+    def _safely(self, operation: Callable[..., Any], *values: object) -> Any:
         try:
-            with self._lock:
-                return self._db.execute(statement, values).fetchall()
-        except sqlite3.Error as error:  # a full disk must not lose a reply that is paid for
+            return operation(*values)
+        except self._shelf.errors as error:  # a full disk must not lose a reply that is paid for
             logging.getLogger(__name__).warning("Going on without the cache: %s", error)
-            return []
+            return None
 
 
-def _open(folder: str | os.PathLike[str] | None) -> sqlite3.Connection:
-    path = ":memory:"
-    if folder is not None:
-        Path(folder).expanduser().mkdir(mode=0o700, parents=True, exist_ok=True)
-        path = str(Path(folder).expanduser() / FILE)
-    db = sqlite3.connect(path, timeout=10, isolation_level=None, check_same_thread=False)
-    try:
-        if (version := db.execute("PRAGMA user_version").fetchone()[0]) > VERSION:
-            raise sqlite3.DatabaseError(f"format version {version} is newer than {VERSION}")
-        db.execute("CREATE TABLE IF NOT EXISTS entries (key PRIMARY KEY, time, value)")
-        with suppress(sqlite3.OperationalError):  # a read-only cache still gives hits
-            db.execute(f"PRAGMA user_version = {VERSION}")
-    except sqlite3.Error as error:
-        db.close()
-        raise ValueError(f"Can't use the cache {path}: {error}. Move or delete it") from None
-    return db
+def _open(where: str | os.PathLike[str] | None) -> Any:
+    if where is None:
+        return _SQLiteShelf(":memory:")
+    if isinstance(where, str) and (url := re.match(r"\s*([\w+]{2,}):/", where)):
+        if url[1].lower() not in ("redis", "rediss"):
+            raise ValueError(f"A cache is in a folder or at redis://, not at {url[1]}://")
+        module = importlib.import_module("addons.stores.redis_cache")  # this file works without it
+        return module.RedisShelf(where.strip(), VERSION)
+    Path(where).expanduser().mkdir(mode=0o700, parents=True, exist_ok=True)
+    return _SQLiteShelf(Path(where).expanduser() / FILE)
+
+
+class _SQLiteShelf:
+    errors = (sqlite3.Error,)
+
+    def __init__(self, path: str | Path) -> None:
+        schema = "CREATE TABLE IF NOT EXISTS entries (key PRIMARY KEY, time, value)"
+        self._db, self._lock = open_versioned(path, VERSION, schema), threading.Lock()
+        weakref.finalize(self, self._db.close)
+
+    def get(self, key: str) -> Any:
+        with self._lock:
+            rows = list(self._db.execute("SELECT time, value FROM entries WHERE key = ?", [key]))
+        return rows[0] if rows else None
+
+    def put(self, key: str, time: float, text: str, most: int) -> None:
+        newest = "(SELECT max(rowid) FROM entries)"
+        with self._lock:
+            self._db.execute("INSERT OR REPLACE INTO entries VALUES (?, ?, ?)", [key, time, text])
+            self._db.execute(f"DELETE FROM entries WHERE rowid <= {newest} - ?", [most])
 
 
 def _described(tool: Tool) -> list[object]:

@@ -9,6 +9,8 @@ only the first 256 tokens of a text.
 from collections.abc import Sequence
 from pathlib import Path
 
+from addons.extras import needs
+
 MODEL = "Xenova/all-MiniLM-L6-v2"  # the ONNX build of sentence-transformers' model
 FILES = "tokenizer.json", "onnx/model.onnx"
 MAX_TOKENS = 256
@@ -17,13 +19,10 @@ MAX_TOKENS = 256
 class MiniLM:
     def __init__(self, model: str | Path = MODEL) -> None:
         """`model` is a name on Hugging Face, or a folder with the same files."""
-        try:
+        with needs("embeddings", "MiniLM"):
             import onnxruntime
             from huggingface_hub import hf_hub_download
             from tokenizers import Tokenizer, Truncation
-        except ImportError as error:
-            way_out = 'In the project\'s folder: pip install ".[embeddings]"'
-            raise ImportError(f"Embeddings need {error.name}. {way_out}") from None
         is_here = Path(model).is_dir()
         paths = [Path(model, f) if is_here else Path(hf_hub_download(str(model), f)) for f in FILES]
         if missing := [path for path in paths if not path.is_file()]:

@@ -13,6 +13,7 @@ from contextlib import contextmanager
 from typing import Any
 from urllib.parse import urlsplit
 
+from addons.extras import needs
 from addons.model_parts import name_of
 from addons.prices import counts_of
 from addons.redact import Redactor
@@ -36,11 +37,8 @@ class OpenTelemetry:
     def __init__(
         self, tracer_provider: Any = None, name: str = "agent", content: bool = False
     ) -> None:
-        try:
+        with needs("otel", "OpenTelemetry"):
             from opentelemetry import trace
-        except ImportError:
-            way_out = 'In the project\'s folder: pip install ".[otel]"'
-            raise ImportError(f"OpenTelemetry needs opentelemetry-sdk. {way_out}") from None
         self._api, self._tracer = trace, trace.get_tracer("hello_agents", None, tracer_provider)
         self.name, self.content = name, content
 

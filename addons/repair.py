@@ -13,20 +13,18 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from importlib.util import find_spec
 from typing import Any
 
 from addons.almost_json import almost_json, end_of_json
 from addons.call_formats import OPENS, WRAPPER, bare_calls, read_call
+from addons.extras import needs
 from hello_agents import UNREADABLE, Agent, Json, Reply, Request, Run, _read_body, text_of
 
 
 class Repair:
     def __init__(self) -> None:
-        if not find_spec("json_repair"):  # now, and not at the first broken call
-            raise ImportError(
-                'Repair needs json-repair. In the project\'s folder: pip install ".[repair]"'
-            )
+        with needs("repair", "Repair"):  # now, and not at the first broken call
+            import json_repair  # noqa: F401
 
     def install(self, agent: Agent) -> None:
         # A lower-case name sorts after every class's, so other add-ons see only repaired replies.

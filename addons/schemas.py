@@ -13,17 +13,14 @@ from functools import partial
 from itertools import islice
 from typing import Any, get_origin
 
+from addons.extras import needs
 from hello_agents import Json
 
-try:
+with needs("structured", "This add-on"):
     import jsonschema
     import pydantic
     import referencing.exceptions
     import referencing.jsonschema
-except ImportError as error:
-    raise ImportError(
-        f'This add-on needs {error.name}. In the project\'s folder: pip install ".[structured]"'
-    ) from None
 
 MAX_FAULTS, FAULT_CHARS = 5, 200  # of what goes back to a model
 _DATA = ("default", "const", "enum", "examples")  # keywords that hold values, and no schemas

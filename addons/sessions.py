@@ -1,6 +1,6 @@
 """Saves a run entry by entry, so that a crash loses no work and no side effect happens twice.
 
-    agent = Agent(llm, tools=[...], addons=[Sessions("folder")])
+    agent = Agent(llm, tools=[...], addons=[Sessions("folder")])  # or a database's URL
     agent.run("Start", session_id="s1")
     agent.run(session_id="s1")  # after a kill, a pause or an error: carry on
 
@@ -10,6 +10,7 @@ writer at a time, is read whole when a run starts, and is stored as plain text.
 """
 
 import hashlib
+import importlib
 import json
 import logging
 import os
@@ -18,7 +19,7 @@ import secrets
 import threading
 import time
 import warnings
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
@@ -37,6 +38,11 @@ UNKNOWN = (
     "Interrupted, outcome unknown: this call may have run in full, in part or not at all. "
     "Check its effect before you call it again."
 )
+DATABASES = {  # by a URL's scheme: a module of addons.stores, and its class
+    "sqlite": ("sqlite", "SQLiteStore"),
+    **dict.fromkeys(["postgresql", "postgres"], ("postgres", "PostgresStore")),
+    **dict.fromkeys(["redis", "rediss"], ("redis", "RedisStore")),
+}
 Entries = list[Json]
 Append = Callable[[Entries], None]
 logger = logging.getLogger(__name__)
@@ -49,6 +55,20 @@ class SessionError(ValueError):
 class SessionBusy(SessionError):
     def __str__(self) -> str:
         return f"Session {self.args[0]!r} is in use by another run: wait, or use another id"
+
+
+class SessionLost(SessionBusy):
+    def __str__(self) -> str:
+        return f"This run no longer holds session {self.args[0]!r}: another may have taken it over"
+
+
+class SessionMissing(SessionError):
+    def __str__(self) -> str:
+        return f"There is no session {self.args[0]!r} in {self.args[1]}"
+
+
+class StoreUnavailable(SessionError):
+    """The database can't be reached, or refuses. Once it is back, the session resumes."""
 
 
 class Store(Protocol):
@@ -67,13 +87,27 @@ class Store(Protocol):
         """Remove a session, if it exists. The caller holds it."""
 
 
+def open_store(where: str | os.PathLike[str]) -> Store:
+    """The store at a URL, or else in a folder. A scheme has two letters or more, unlike `C:/`."""
+    url = re.match(r"(?i)\s*([a-z]{2,})(\+\w+)?:", where) if isinstance(where, str) else None
+    if not url or not (url[1].lower() in DATABASES or str(where).startswith("/", url.end())):
+        return FolderStore(where)
+    if url[1].lower() not in DATABASES:
+        raise SessionError(f"No store has the scheme {url[1]}. Use: {', '.join(DATABASES)}")
+    module, name = DATABASES[url[1].lower()]  # imported only now: this file works without them
+    store: Store = getattr(importlib.import_module(f"addons.stores.{module}"), name)(
+        f"{url[1].lower()}:{str(where)[url.end() :].strip()}"
+    )
+    return store
+
+
 # ==== 1. The add-on ===============================================================================
 class Sessions:
     def __init__(self, store: str | os.PathLike[str] | Store) -> None:
-        self.store = FolderStore(store) if isinstance(store, str | os.PathLike) else store
+        self.store = open_store(store) if isinstance(store, str | os.PathLike) else store
 
     def install(self, agent: Agent) -> None:
-        if any(name == "Sessions._open" for _, name, _ in agent.hooks["run"]):
+        if sessions_of(agent):
             raise SessionError("This agent has Sessions already, and a run has only one store")
         agent.hook("run", self._open, layer="observe")  # outermost: other hooks find the log loaded
         agent.hook("run", self._report_interrupted, layer="execute")
@@ -84,13 +118,13 @@ class Sessions:
         named = run.session_id is not None
         if run.session_id is None:
             family = run.parent.session_id if run.parent else None
-            run.session_id = f"{family}/{_new_id()}" if family else _new_id()
+            run.session_id = f"{family}/{new_session_id()}" if family else new_session_id()
         elif run.parent is None:
-            _check_id(run.session_id)
+            check_id(run.session_id)
         with self.store.hold(run.session_id) as append:
             stored = self.store.load(run.session_id)
             if task is None and named and not stored and not run.log:
-                raise SessionError(f"There is no session {run.session_id!r} in {self.store}")
+                raise SessionMissing(run.session_id, str(self.store))
             history = _replay(run, stored)
             saved = len(run.log)
             for entry in _not_yet_in(run, history):
@@ -137,13 +171,13 @@ class Sessions:
     def load(self, id: str) -> Entries:
         """A session's log, also while it runs."""
         if not (entries := self.store.load(id)):
-            raise SessionError(f"There is no session {id!r} in {self.store}")
+            raise SessionMissing(id, str(self.store))
         return entries
 
     def fork(self, id: str, new_id: str | None = None) -> str:
         """Copy a session and its children's, and return the copy's id."""
-        new_id = _new_id() if new_id is None else new_id
-        _check_id(new_id)
+        new_id = new_session_id() if new_id is None else new_id
+        check_id(new_id)
         if new_id == id:
             raise SessionError(f"A fork of {id!r} needs another id")
         with self.store.hold(id), self.store.hold(new_id) as append:
@@ -158,11 +192,38 @@ class Sessions:
             append(entries)  # last, so that a fork that is listed is complete
         return new_id
 
+    def copy(self, target: str | os.PathLike[str] | Store, id: str | None = None) -> int:
+        """Copy one session with its children, or all, to another store. Return how many changed.
+
+        Nothing is overwritten, and a second copy adds only what is new."""
+        into, families, changed = Sessions(target).store, defaultdict(list), 0
+        for member in sorted(self.store.ids(), reverse=True):  # so a parent comes last
+            families[member.partition("/")[0]].append(member)
+        if id is not None and id not in families:
+            raise SessionMissing(id, str(self.store))
+        for top in families if id is None else [id]:
+            with self.store.hold(top), into.hold(top) as append:
+                news = {member: self._missing_in(into, member) for member in families[top]}
+                for member, entries in news.items():
+                    if entries and member == top:
+                        append(entries)
+                    elif entries:
+                        with into.hold(member) as append_to_child:
+                            append_to_child(entries)
+                changed += any(news.values())
+        return changed
+
+    def _missing_in(self, other: Store, id: str) -> Entries:
+        ours, theirs = self.store.load(id), other.load(id)
+        if any(encode(a) != encode(b) for a, b in zip(ours, theirs, strict=False)):
+            raise SessionError(f"{other} has a different session {id!r}, which is left as it is")
+        return ours[len(theirs) :]
+
     def delete(self, id: str) -> None:
         """Remove a session and its children's."""
         with self.store.hold(id):
             if not (children := self._children(id)) and id not in self.store.ids():
-                raise SessionError(f"There is no session {id!r} in {self.store}")
+                raise SessionMissing(id, str(self.store))
             self.store.delete(id)  # first: without its children, it would do their work again
             for child in children:
                 with self.store.hold(child):
@@ -174,6 +235,11 @@ class Sessions:
     def list(self, children: bool = False) -> list[str]:
         """The sessions' ids, sorted."""
         return sorted(id for id in self.store.ids() if children or "/" not in id)
+
+
+def sessions_of(agent: Agent) -> Sessions | None:
+    owners = (getattr(hook, "__self__", None) for _, _, hook in agent.hooks["run"])
+    return next((owner for owner in owners if isinstance(owner, Sessions)), None)
 
 
 @dataclass
@@ -194,11 +260,11 @@ class _Writer:
             raise
 
 
-def _new_id() -> str:
+def new_session_id() -> str:
     return f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{secrets.token_hex(6)}"
 
 
-def _check_id(id: object) -> None:
+def check_id(id: object) -> None:
     if not isinstance(id, str) or not id.strip() or len(id) > MAX_ID:
         raise SessionError(f"A session id is a text of 1 to {MAX_ID} characters, not {id!r:.80}")
     if "/" in id:
@@ -301,8 +367,9 @@ class FolderStore:
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         self.folder = Path(folder).expanduser().absolute()  # a tool may change directory
+        self.files = [self.folder]  # for the command to hide from tools
         if self.folder.is_file():
-            raise SessionError(f"{self.folder} is a file, and sessions need a folder")
+            raise SessionError(f"{self.folder} is a file: give a folder, or a sqlite:/// URL")
 
     def __str__(self) -> str:
         return str(self.folder)

@@ -28,6 +28,7 @@ from hello_agents import (
 )
 
 DESCRIPTION = "Give a job to a helper and get its answer. It sees only the prompt."
+VERSION = 1  # of the log entries
 LAST_FINDINGS, FINDING_CHARS = 10, 800  # what a child that runs out of steps hands back
 
 
@@ -76,18 +77,10 @@ class Subagents:
             return ToolResponse("The prompt is empty. Say what to do.", False, "bad_arguments")
         agent = self._child_agent(run, self.specialists.get(specialist, Specialist("")))
         name, history = _find_child(run, call)
-        session_id = f"{run.session_id}/{name}" if run.session_id else None
-        try:
-            child = agent.run(prompt, history, session_id, parent=run)
-        except BaseException as error:  # a provider's failure or Ctrl-C: it goes up, and can resume
-            if failed := vars(error).get("run"):
-                _add_usage(run, failed)
-                _keep_progress(run, call, failed.log[len(history) :])
-            raise
-        _add_usage(run, child)
-        if child.status == "paused":
-            _keep_progress(run, call, child.log[len(history) :])
-            raise Pause(child.reason)
+        child = run_child(
+            run, name, agent, prompt, history,
+            keep=lambda child: _note(run, call, log=child.log[len(history) :]),
+        )  # fmt: skip
         about = {"session_id": child.session_id, "usage": dict(child.usage)}
         if child.status == "limit":
             words = f"The helper stopped at a limit ({child.reason}). What it has so far:"
@@ -111,6 +104,29 @@ class Subagents:
             allowed.discard("task")
         child.tools = {name: tool for name, tool in parent.tools.items() if name in allowed}
         return child
+
+
+def run_child(
+    parent: Run, name: str, agent: Agent, task: str | None, history: list[Json],
+    keep: Callable[[Run], None],
+) -> Run:  # fmt: skip
+    """A run inside another. A pause or a failure goes up, once `keep` has put the child's progress
+    in the parent's log. So `history=parent.log` resumes it, and needs no store."""
+    child = None
+    try:
+        child = agent.run(
+            task, history, parent.session_id and f"{parent.session_id}/{name}", parent
+        )
+        if child.status == "paused":
+            raise Pause(child.reason)
+        return child
+    except BaseException as error:  # Ctrl-C too
+        if child := child or vars(error).get("run"):
+            keep(child)
+        raise
+    finally:
+        with parent.lock:
+            parent.usage.update(child.usage if child else {})
 
 
 def _depth(run: Run | None) -> int:
@@ -138,22 +154,17 @@ def _find_child(run: Run, call: Call) -> tuple[str, list[Json]]:
                 break
             if entry.get("type") == "subagent" and entry["call"] == call.id:
                 notes.insert(0, entry)
+    if any(note["version"] != VERSION for note in notes):
+        raise ValueError("A newer version of Subagents wrote this log: upgrade to read it")
     if not notes:
         # Not the call's id, which may come again: a child must never meet another's old session.
-        notes = [{"type": "subagent", "call": call.id, "name": f"task-{secrets.token_hex(6)}"}]
-        run.record(notes[0])
+        _note(run, call, name=(name := f"task-{secrets.token_hex(6)}"))
+        return name, []
     return notes[0]["name"], [entry for note in notes[1:] for entry in note["log"]]
 
 
-def _keep_progress(run: Run, call: Call, new_entries: list[Json]) -> None:
-    """With these in the parent's log, `history=run.log` resumes the child, and needs no store."""
-    if new_entries:
-        run.record({"type": "subagent", "call": call.id, "log": new_entries})
-
-
-def _add_usage(run: Run, child: Run) -> None:
-    with run.lock:
-        run.usage.update(child.usage)
+def _note(run: Run, call: Call, **fields: object) -> None:
+    run.record({"type": "subagent", "version": VERSION, "call": call.id, **fields})
 
 
 def _findings(child: Run) -> str:

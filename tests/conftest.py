@@ -9,6 +9,7 @@ from hypothesis import settings
 
 from hello_agents import LLM
 from tests.support.server import Server
+from tests.support.services import Postgres, Redis, need
 from tests.support.site import Site
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -22,7 +23,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 def no_outside_settings(monkeypatch):
     """The developer's own model and proxy must not reach a test."""
     for name in list(os.environ):
-        if name.startswith("LLM_") or name.endswith("_API_KEY"):
+        if name.startswith(("LLM_", "TEMPORAL_", "HELLO_AGENTS_S")) or name.endswith("_API_KEY"):
             monkeypatch.delenv(name)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
 
@@ -62,8 +63,34 @@ def site():
 
 @pytest.fixture
 def bubblewrap():
-    if not shutil.which("bwrap"):
-        (pytest.fail if os.getenv("CI") else pytest.skip)("Needs bwrap on the PATH")
+    need(shutil.which("bwrap"), "bwrap on the PATH")
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def redis():
+    with Redis() as server:
+        yield server
+
+
+@pytest.fixture
+def sqlite_url(tmp_path):
+    return f"sqlite:///{tmp_path / 'my data' / 'sessions.db'}"
+
+
+@pytest.fixture
+def postgres_url(postgres):
+    return postgres.empty()
+
+
+@pytest.fixture
+def redis_url(redis):
+    return redis.empty()
 
 
 @pytest.fixture

@@ -12,6 +12,7 @@ from addons.models.scripted import Scripted, call
 from addons.streaming import Streaming
 from hello_agents import Agent, Reply
 from tests.support.server import calling, native
+from tests.support.services import PASSWORD, Redis
 from tests.support.streams import texts
 
 
@@ -106,3 +107,33 @@ def test_a_damaged_or_newer_file_is_named_and_left(tmp_path):
     with pytest.raises(ValueError, match=f"{FILE}: file is not a database"):
         Cache(tmp_path)
     assert (tmp_path / FILE).read_bytes() == b"not a database" * 99
+
+
+@pytest.mark.slow
+def test_machines_share_a_cache_in_redis_within_its_age_and_size(redis_url):
+    now, model = [0], Scripted(f"{n} \0\udce4汉" for n in range(99))
+
+    def ask(task):  # a new cache each time, as in another process
+        cache = Cache(redis_url, ttl=10, max_entries=2, clock=lambda: now[0])
+        return Agent(model, addons=[cache]).run(task).answer
+
+    assert [ask(task) for task in "aabca"] == [f"{n} \0\udce4汉" for n in (0, 0, 1, 2, 3)]
+    assert ask("c")[0] == "2"
+    now[0] = 11
+    assert ask("c")[0] == "4"
+
+
+@pytest.mark.slow
+def test_a_run_goes_on_when_redis_goes_away_but_none_starts_without_it(caplog):
+    with Redis() as server:
+        agent = Agent(Scripted(["Still here."]), addons=[Cache(server.url)])
+    assert agent.run("?").answer == "Still here."
+    assert "Going on without the cache" in caplog.text
+    with pytest.raises(ValueError, match="Can't use the cache in Redis") as error:
+        Cache(server.url)
+    assert PASSWORD not in caplog.text + str(error.value)
+
+
+def test_another_url_is_no_folder():
+    with pytest.raises(ValueError, match="not at postgresql://"):
+        Cache("postgresql://127.0.0.1:1/db")

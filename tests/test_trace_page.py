@@ -1,6 +1,5 @@
 """The page in a real Chromium."""
 
-import os
 import shutil
 from dataclasses import replace
 
@@ -10,6 +9,7 @@ from addons.compaction import Compaction
 from addons.models.scripted import Scripted, call
 from addons.tracing import Tracing
 from hello_agents import Agent, ProviderError, Tool
+from tests.support.services import need
 
 pytestmark = pytest.mark.slow
 HOSTILE = "</script><script>window.hit=1</script><img src=x onerror=hit=1><!--<script>{{data}}"
@@ -17,8 +17,7 @@ HOSTILE = "</script><script>window.hit=1</script><img src=x onerror=hit=1><!--<s
 
 @pytest.fixture(scope="module")
 def browser():
-    if not (program := shutil.which("chromium")):
-        (pytest.fail if os.getenv("CI") else pytest.skip)("Needs chromium on the PATH")
+    program = need(shutil.which("chromium"), "chromium on the PATH")
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:

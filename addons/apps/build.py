@@ -11,7 +11,14 @@ from typing import Any, TypeVar
 
 from addons.approval import Approval, Rule, Verdict
 from addons.apps.asking import ask_at_terminal
-from addons.apps.flags import CONTEXT, LOCAL_CONTEXT, MANY_TOOLS, STEPS, STEPS_WITH_FILES, STORE
+from addons.apps.flags import (
+    CONTEXT,
+    LOCAL_CONTEXT,
+    MANY_TOOLS,
+    STEPS,
+    STEPS_WITH_FILES,
+    chosen_store,
+)
 from addons.breaker import Breaker
 from addons.budget import Budget
 from addons.compaction import Compaction
@@ -19,7 +26,7 @@ from addons.constrained import Constrained
 from addons.models.configured import configured_model, load_env
 from addons.models.local import LocalModel
 from addons.patterns.pattern import no_model
-from addons.sessions import Sessions
+from addons.sessions import Sessions, open_store, sessions_of
 from addons.skills import Skills
 from addons.subagents import Subagents
 from addons.tool_search import ToolSearch
@@ -40,13 +47,20 @@ FOR_ONE_MODEL = (  # flags that mean nothing to a workflow or a team, whose agen
 )  # fmt: skip
 
 
-def build_agent(flags: argparse.Namespace, chat: bool = False) -> Agent:
+def build_agent(flags: argparse.Namespace, chat: bool = False, terminal: bool = True) -> Agent:
+    """Without a `terminal` to ask at, a call that needs approval pauses its run."""
     _check(flags)
     control = _control_addons(flags)  # first, so that a mistake is named before a model loads
-    addons = _tool_addons(flags)
+    own = _load_agent(flags.agent) if flags.agent else None
+    sessions = installed = sessions_of(own) if own else None
+    if installed and flags.store:  # so a prototype moves to a database with no edit
+        installed.store = open_store(flags.store)
+    elif not installed and (flags.store or flags.session):
+        sessions = Sessions(chosen_store(flags))
+    addons = _tool_addons(flags, sessions)
     tools = [_search_tool(flags.search)] if flags.search else []
-    if flags.agent:  # the user's own agent gains only what the flags ask for
-        agent = _load_agent(flags.agent)
+    if own:  # the user's own agent gains only what the flags ask for
+        agent = own
         unused = [name for name in FOR_ONE_MODEL if getattr(flags, name) and agent.llm is no_model]
         if unused:
             flag = f"--{unused[0].replace('_', '-')}"
@@ -65,22 +79,23 @@ def build_agent(flags: argparse.Namespace, chat: bool = False) -> Agent:
         if flags.constrained is None:
             flags.constrained = is_local
     addons += [Constrained()] if flags.constrained else []
-    if flags.store or (flags.session and not sessions_of(agent)):
-        addons.append(Sessions(flags.store or STORE))
+    addons += [sessions] if sessions and not installed else []
     for tool in tools:
         agent.add_tool(tool)
     for addon in sorted(addons + control, key=lambda addon: type(addon).__name__):  # as Agent does
         addon.install(agent)
     if flags.mcp and len(agent.tools) > MANY_TOOLS and not _installed(agent, ToolSearch):
         ToolSearch(10, always=[name for name in agent.tools if "__" not in name]).install(agent)
-    _ask_before_writes(agent, flags.yes)
+    _ask_before_writes(agent, flags.yes, terminal)
     agent.system = flags.system or agent.system
     agent.max_steps = flags.max_steps or agent.max_steps
     return agent
 
 
-def sessions_of(agent: Agent) -> Sessions | None:
-    return next(iter(_installed(agent, Sessions)), None)
+def build_service(flags: argparse.Namespace) -> Agent:
+    """The agent of a server or a worker: it always has sessions, and nobody is at its terminal."""
+    flags.session = "any"
+    return build_agent(flags, terminal=False)
 
 
 def _installed(agent: Agent, kind: type[Addon]) -> list[Addon]:
@@ -89,7 +104,7 @@ def _installed(agent: Agent, kind: type[Addon]) -> list[Addon]:
     return [owner for owner in owners if isinstance(owner, kind)]
 
 
-def _ask_before_writes(agent: Agent, yes: bool) -> None:
+def _ask_before_writes(agent: Agent, yes: bool, terminal: bool) -> None:
     agents = [agent]
     for one in agents:  # a pattern, or a tool that is one, has more agents inside
         for holder in one, *(tool.function for tool in one.tools.values()):
@@ -97,12 +112,14 @@ def _ask_before_writes(agent: Agent, yes: bool) -> None:
     if writers := {t.name for one in agents for t in one.tools.values() if "writes" in t.traits}:
         Approval(lambda call: "ask" if call.name in writers else "allow").install(agent)
     for approval in {found for one in agents for found in _installed(one, Approval)}:
-        approval.callback = partial(_answer, approval.callback, yes)
+        approval.callback = partial(_answer, approval.callback, yes, terminal)
 
 
-def _answer(own: Rule | None, yes: bool, call: Call) -> Verdict:
+def _answer(own: Rule | None, yes: bool, terminal: bool, call: Call) -> Verdict:
     verdict = own(call) if own else "ask"
-    return verdict if verdict != "ask" else yes or ask_at_terminal(call)
+    if verdict != "ask":
+        return verdict
+    return yes or (ask_at_terminal(call) if terminal else "ask")
 
 
 def _check(flags: argparse.Namespace) -> None:
@@ -123,8 +140,9 @@ def _control_addons(flags: argparse.Namespace) -> list[Any]:
     return addons + ([Tracing(flags.trace, flags.price)] if flags.trace else [])
 
 
-def _tool_addons(flags: argparse.Namespace) -> list[Any]:
-    ours = [path for path in (flags.store, flags.trace, flags.mcp) if path]  # closed to tools
+def _tool_addons(flags: argparse.Namespace, sessions: Sessions | None) -> list[Any]:
+    ours = [path for path in (flags.trace, flags.mcp) if path]  # closed to tools
+    ours += getattr(sessions.store, "files", []) if sessions else []
     addons: list[Any] = [Files(flags.root, flags.read_only, hidden=ours)] if flags.root else []
     addons += [Skills(*flags.skills)] if flags.skills else []
     addons += [Subagents()] if flags.subagents else []

@@ -10,17 +10,21 @@ from contextlib import redirect_stdout
 
 from addons.approval import waiting
 from addons.apps.asking import described
-from addons.apps.build import build_agent, sessions_of
+from addons.apps.build import build_agent
 from addons.apps.flags import add_flags
 from addons.apps.terminal import Terminal, already_shown, harmless
 from addons.patterns.steps import StepFailed
+from addons.sessions import sessions_of
 from addons.streaming import Streaming
 from hello_agents import Agent, Json, ProviderError, Run, answer_of
 
 EXIT_CODES = {"done": 0, "error": 1, "limit": 3, "paused": 4, "interrupted": 130}  # 2 is argparse's
 COMMANDS = {  # each is a module of addons.apps
     "copy": "write the kernel, and any add-ons that you name, into this folder",
-    "sessions": "list, show, fork or delete saved sessions",
+    "sessions": "list, show, fork, copy or delete saved sessions",
+    "serve": "serve the agent over HTTP, to chat clients and to programs",
+    "worker": "take runs from Temporal, as one of many workers",
+    "runs": "submit a run to those workers; wait for it, approve, deny or cancel",
     "traces": "add up a folder of traces: runs, tokens, cost, time and tools",
     "doctor": "say which settings won, and whether a tool call works",
     "learn": "take the course: see your progress, check a lesson, get a hint",
@@ -58,6 +62,8 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("task", nargs="*", help="what to do")
     parser.add_argument("--no-stream", action="store_true", help="wait for each whole reply")
     parser.add_argument("--verbose", action="store_true", help="show failed tools' tracebacks")
+    resume = "save the run; with no task, carry on where it stopped"
+    parser.add_argument("--session", metavar="ID", help=resume)
     add_flags(parser)
     return parser
 

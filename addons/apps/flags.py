@@ -2,13 +2,16 @@
 
 import argparse
 import math
+import os
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from addons.models.env_file import load_env
 from addons.prices import Price
 
 STORE = ".hello-agents/sessions"
+QUEUE = "hello-agents"  # of Temporal's
 CONTEXT = 32_000  # tokens; within the window of every hosted model
 LOCAL_CONTEXT = 5_000  # of its 8,192, the worked examples and the reply take the rest
 STEPS, STEPS_WITH_FILES = 20, 200
@@ -29,9 +32,9 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     add("--agent", metavar="FILE", type=Path, help="a Python file that sets `agent`")
     add("--system", metavar="TEXT", help="the system prompt")
     steps = f"model calls (default: {STEPS}, or {STEPS_WITH_FILES} with --root or --shell)"
-    add("--max-steps", metavar="N", type=_at_least(1), help=steps)
+    add("--max-steps", metavar="N", type=at_least(1), help=steps)
     context = f"tokens in a request (default: {CONTEXT}, or {LOCAL_CONTEXT} for the local model)"
-    add("--context", metavar="N", type=_at_least(500), help=context)
+    add("--context", metavar="N", type=at_least(500), help=context)
 
     add = parser.add_argument_group("tools (default: a calculator)").add_argument
     add("--root", metavar="FOLDER", help="let it read and change the files in this folder")
@@ -48,18 +51,36 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("control").add_argument
     add("--yes", action="store_true", help="don't ask before writes and commands")
     add("--trace", metavar="FOLDER", help="record the run there, with a page to open")
-    add("--budget-calls", metavar="N", type=_at_least(1), help="model calls, with subagents'")
-    add("--budget-tokens", metavar="N", type=_at_least(1), help="tokens, in and out")
+    add("--budget-calls", metavar="N", type=at_least(1), help="model calls, with subagents'")
+    add("--budget-tokens", metavar="N", type=at_least(1), help="tokens, in and out")
     add("--budget-seconds", metavar="N", type=_above_zero, help="time")
     add("--budget-money", metavar="N", type=_above_zero, help="cost; needs --price")
     add("--price", metavar="IN/OUT", type=_price, help="of a million tokens; or IN/OUT/CACHED")
 
-    add = parser.add_argument_group("sessions").add_argument
-    add("--session", metavar="ID", help="save the run; with no task, carry on where it stopped")
-    add("--store", metavar="FOLDER", help=f"where sessions are saved (default: {STORE})")
+    add_store(parser)
+    parser.set_defaults(session=None)  # only a run at the terminal has that flag
 
 
-def _at_least(least: int) -> Callable[[str], int]:
+def add_store(parser: argparse.ArgumentParser) -> None:
+    usual = f"HELLO_AGENTS_STORE, or {STORE}"
+    where = "for sessions: a folder, or a sqlite, postgresql or redis URL"
+    parser.add_argument("--store", metavar="WHERE", help=f"{where} (default: {usual})")
+
+
+def chosen_store(flags: argparse.Namespace) -> str:
+    if flags.store == "":  # as from an unset variable
+        raise ValueError("--store is empty")
+    load_env()
+    return flags.store or os.getenv("HELLO_AGENTS_STORE") or STORE
+
+
+def add_temporal(parser: argparse.ArgumentParser) -> None:
+    address = "Temporal's address (default: TEMPORAL_ADDRESS, or localhost:7233)"
+    parser.add_argument("--temporal", metavar="HOST:PORT", help=address)
+    parser.add_argument("--queue", default=QUEUE, help=f"one for each agent (default: {QUEUE})")
+
+
+def at_least(least: int) -> Callable[[str], int]:
     def read(text: str) -> int:
         if not text.isdecimal() or int(text) < least:
             raise argparse.ArgumentTypeError(f"expected a whole number from {least}, not {text!r}")

@@ -20,6 +20,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+from addons.extras import needs
 from hello_agents import Json, ProviderError, Reply, Request, as_text, text_of
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
@@ -150,13 +151,10 @@ class _Engine:
 
     def __init__(self, model: str) -> None:
         os.environ.setdefault("RUST_LOG", "off")  # the engine logs to stdout, among the answers
-        try:
+        with needs("local", "The local model"):
             import mistralrs
 
             self.library, self.model, self.folder = mistralrs, model, _find(model)
-        except ImportError as error:
-            way_out = 'In the project\'s folder: pip install ".[local]"'
-            raise ImportError(f"The local model needs {error.name}. {way_out}") from None
         self.lock = threading.Lock()
         print(f"Loading {model} ...", file=sys.stderr)
         self._start()

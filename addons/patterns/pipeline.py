@@ -10,7 +10,6 @@ file is, and any later run does only what is missing.
 
 import hashlib
 import json
-import sqlite3
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
@@ -22,10 +21,12 @@ from typing import Any
 
 from filelock import FileLock
 
+from addons.extras import needs
 from addons.patterns.pattern import Pattern, check_bounds
 from addons.patterns.records import Row, is_json_lines, read_rows, write_records
 from addons.patterns.steps import Limit, StepFailed, Steps, corrected
 from addons.patterns.workflow import host_for
+from addons.sqlite_file import open_versioned
 from hello_agents import Agent, Json, Tool
 
 VERSION = 1  # of the database
@@ -58,11 +59,8 @@ class Pipeline(Pattern):
     ) -> None:  # fmt: skip
         """The task is the file's path, and must be inside `folder` if that is given."""
         check_bounds(workers=workers)
-        try:
+        with needs("pipeline", "Pipeline"):
             from tqdm import tqdm
-        except ImportError:
-            way_out = 'In the project\'s folder: pip install ".[pipeline]"'
-            raise ImportError(f"Pipeline needs tqdm. {way_out}") from None
         super().__init__(host_for([getattr(stage, "agent", stage) for stage in stages], addons))
         self.stages, self.folder, self.suffix, self.workers = stages, folder, suffix, workers
         self.retry_rejects, self._bar = retry_rejects, partial(tqdm, unit="record", disable=None)
@@ -185,18 +183,12 @@ class _Journal:
     """Each record's outcome, by its key."""
 
     def __init__(self, path: Path) -> None:
-        self._db = sqlite3.connect(path, isolation_level=None)
-        try:
-            if (version := self._db.execute("PRAGMA user_version").fetchone()[0]) > VERSION:
-                raise sqlite3.DatabaseError(f"format version {version} is newer than {VERSION}")
-            self._db.executescript(
-                f"PRAGMA user_version = {VERSION}; PRAGMA journal_mode = WAL;"
-                "PRAGMA synchronous = NORMAL;"  # a power cut may lose the latest, a kill none
-                "CREATE TABLE IF NOT EXISTS outcomes (key PRIMARY KEY, outcome)"
-            )
-        except sqlite3.Error as error:
-            self.close()
-            raise ValueError(f"Can't use {path}: {error}. Delete it to start again") from None
+        schema = (
+            "PRAGMA journal_mode = WAL;"
+            "PRAGMA synchronous = NORMAL;"  # a power cut may lose the latest, a kill none
+            "CREATE TABLE IF NOT EXISTS outcomes (key PRIMARY KEY, outcome)"
+        )
+        self._db = open_versioned(path, VERSION, schema)
 
     def get(self, key: str) -> Json:
         found = self._db.execute("SELECT outcome FROM outcomes WHERE key = ?", [key]).fetchone()

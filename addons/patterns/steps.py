@@ -15,10 +15,11 @@ import secrets
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from functools import wraps
+from functools import partial, wraps
 from typing import Any, TypeVar
 
 from addons.runs import open_entries
+from addons.subagents import run_child
 from addons.threads import in_pool
 from hello_agents import LAYERS, Agent, Json, Pause, Run, Tool, ToolResponse
 
@@ -94,7 +95,7 @@ class Steps:
         opening = [*self.earlier, {"role": "user", "content": prompt}]
         child = self._child(name, agent, opening)
         if child.status == "limit":
-            self._keep(name, child, len(opening))
+            self._keep(name, len(opening), child)
             raise Limit(f"{child.reason}, in the step {name!r}", child.answer)
         return child.answer
 
@@ -138,24 +139,10 @@ class Steps:
             agent.hook("run", go_on, layer="wire")
         agent.hook("model", may_go_on, layer="guard")
         agent.hook("tool", may_go_on, layer="guard")
-        session_id = self.top.session_id and f"{self.top.session_id}/{self._id}-{name}"
-        child = None
-        try:
-            child = agent.run(None, opening + kept, session_id, parent=self.top)
-            if child.status == "paused":
-                raise Pause(child.reason)
-            return child
-        except BaseException as error:
-            child = child or vars(error).get("run")
-            if child:
-                self._keep(name, child, len(opening))
-            raise
-        finally:
-            with self.top.lock:
-                self.top.usage.update(child.usage if child else {})
+        keep = partial(self._keep, name, len(opening))
+        return run_child(self.top, f"{self._id}-{name}", agent, None, opening + kept, keep)
 
-    def _keep(self, name: str, child: Run, shown: int) -> None:
-        """With this in the log, `history=run.log` resumes the child, and needs no store."""
+    def _keep(self, name: str, shown: int, child: Run) -> None:
         had = shown + sum(len(note.get("log", [])) for note in self._unfinished.get(name, []))
         self.record("step", name=name, status=child.status, log=child.log[had:])
 

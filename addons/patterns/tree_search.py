@@ -74,8 +74,10 @@ class TreeSearch(Pattern):
                 elif score > best:
                     best, winner, steps.best = score, path, final[1].strip()
             if best >= self.good_enough:
-                prompt = ACT.format(task=task, path=_lines(winner))
-                return steps.run("act", self.worker(), prompt) if self.act else steps.best
+                if not self.act:
+                    return steps.best
+                steps.best = ""  # if acting meets a limit, a plan must not pass for the deed
+                return steps.run("act", self.worker(), ACT.format(task=task, path=_lines(winner)))
         raise Limit(f"every branch failed, or reached max_depth={self.max_depth}")
 
 

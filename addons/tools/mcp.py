@@ -15,6 +15,7 @@ from collections import Counter
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
+from addons.extras import needs
 from addons.tools.mcp_config import Config, read_config
 from hello_agents import Agent, Tool, ToolResponse
 
@@ -29,11 +30,8 @@ class MCP:
         if not (timeout > 0 and start_timeout > 0):
             raise ValueError("timeout and start_timeout must be seconds above 0")
         servers = read_config(config)
-        try:
+        with needs("mcp", "MCP"):
             from addons.tools.mcp_client import Connection
-        except ImportError as error:
-            way_out = 'In the project\'s folder: pip install ".[mcp]"'
-            raise ImportError(f"MCP needs its SDK, 2.4 or later ({error}). {way_out}") from None
         self._connections = [Connection(server, timeout, start_timeout) for server in servers]
         self._closed = False
         atexit.register(self.close)

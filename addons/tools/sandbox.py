@@ -26,15 +26,19 @@ HIDDEN = tuple(glob for glob in PRIVATE if glob != ".git")  # which can be read 
 TEMPLATES = (".env.example", ".env.sample", ".env.template")  # kept in git, and hold no secret
 NOT_SEARCHED = {"node_modules", "site-packages", "__pycache__"}  # large, and not yours
 MAX_COVERED = 1000  # hidden files; each is a mount
+MAX_DEPTH = 200  # of the folders that are searched for them
 TMP_BYTES = 512 * 2**20  # /tmp is in memory
 Paths = Iterable[str | os.PathLike[str]]
 
 
 class NoSandbox(OSError):
     def __init__(self, cause: str) -> None:
-        super().__init__(
+        self.why = (
             f"There is no sandbox: {cause}. It needs Linux (or WSL 2) and bubblewrap 0.7 or later, "
-            "as in `apt install bubblewrap`. To run commands with all of your own rights instead, "
+            "as in `apt install bubblewrap`."
+        )
+        super().__init__(
+            f"{self.why} To run commands with all of your own rights instead, "
             "pass unsafe_no_sandbox=True or --unsafe-no-sandbox."
         )
 
@@ -101,6 +105,8 @@ class Sandbox:
 
     def _search(self) -> Iterator[tuple[Path, bool]]:
         for folder, folders, files in os.walk(self.root):
+            if len(Path(folder).parts) > len(self.root.parts) + MAX_DEPTH:
+                raise ValueError(f"{self.root} has folders nested more than {MAX_DEPTH} deep")
             for name in {*folders, *files}.difference(TEMPLATES):
                 # Git runs what its hooks and settings name, outside, at your next commit.
                 if name == ".git" or any(fnmatchcase(name.lower(), g) for g in self.private):

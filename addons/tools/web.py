@@ -17,6 +17,7 @@ from urllib.parse import urljoin
 import requests
 from urllib3.util import parse_url
 
+from addons.extras import needs
 from addons.tools.download import Failed, Page, download
 from hello_agents import Agent, ToolResponse, tool
 
@@ -31,11 +32,8 @@ class Web:
         self, hosts: Iterable[str], timeout: float = 20, max_bytes: int = 5_000_000
     ) -> None:
         """A host is `example.org`, `*.example.org` or `*`, and may have a `:port`."""
-        try:
+        with needs("web", "Web"):
             import markdownify  # noqa: F401
-        except ImportError:
-            way_out = 'In the project\'s folder: pip install ".[web]"'
-            raise ImportError(f"Web needs markdownify. {way_out}") from None
         self.hosts = [host.strip() for host in ([hosts] if isinstance(hosts, str) else hosts)]
         self._rules = [_rule(host) for host in self.hosts]
         if not (self.hosts and timeout > 0 and max_bytes > 0):

@@ -155,8 +155,8 @@ def add_shell(agent: Agent, clone: Path) -> bool:
         # With no .pyc files, a test can't run the code from before an edit.
         Shell(clone, env={"PYTHONDONTWRITEBYTECODE": "1"}).install(agent)
         return True
-    except (OSError, ValueError, RecursionError) as error:  # a clone can be too odd to shut in
-        cause = str(error).partition(" To run commands")[0]  # we offer no unsafe way out
+    except (OSError, ValueError) as error:  # a clone can be too odd to shut in
+        cause = getattr(error, "why", error)  # we offer no unsafe way out
         why = f"Tests and other commands can't be run. {cause}"
 
     def shell(command: str) -> ToolResponse:

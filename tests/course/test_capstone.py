@@ -14,7 +14,9 @@ from addons.models.scripted import Scripted, call
 from addons.sessions import MemoryStore
 from hello_agents import ProviderError, Reply
 from tests.course.course import COURSE, read
+from tests.support.served import serving
 from tests.support.server import calling, native
+from tests.support.services import need
 
 PROGRAM = COURSE / "23_capstone/assistant.py"
 BUG, MENDED = "return a - b", "return a + b"
@@ -35,8 +37,7 @@ pytestmark = pytest.mark.slow
 @pytest.fixture(autouse=True)
 def settings(tmp_path, monkeypatch):
     """The user's git settings, in a file that a test may add to."""
-    if not shutil.which("git"):
-        (pytest.fail if os.getenv("CI") else pytest.skip)("Needs git on the PATH")
+    need(shutil.which("git"), "git on the PATH")
     write(tmp_path, {"gitconfig": "[user]\nname = Ada\nemail = ada@example.com\n"})
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "gitconfig"))
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
@@ -410,3 +411,17 @@ def test_after_a_refusal_the_command_shows_its_trace_and_can_carry_on(project, s
     assert failed.returncode == 1 and "Bad key" in failed.stdout
     assert printed(failed, "Trace").is_file()
     assert "Draft." in read(printed(command(project, server=server), "Report"))
+
+
+def test_served_on_a_database_it_edits_behind_approval_across_a_kill(project, serve, tmp_path):
+    reading = calling(native("read_file", {"path": EDIT["path"]}))
+    model = serve([reading, calling(native("edit_file", EDIT)), "Mended."])
+    flags = "--agent", COURSE / "24_service/service.py", "--store", "sqlite:///assistant.db"
+    options = {"cwd": tmp_path, "server": model, "env": {"PROJECT": str(project)}}
+    with serving(*flags, **options) as server:
+        [request] = server.post("/v1/sessions/s", task="Mend it.", wait=True).json()["approvals"]
+    [file] = tmp_path.glob(".hello-agents/assistant/*/clone/shop/sums.py")
+    assert BUG in read(file)
+    with serving(*flags, **options) as server:
+        state = server.post(f"/v1/sessions/s/approvals/{request['id']}", allow=True, wait=True)
+    assert (state.json()["answer"], MENDED in read(file)) == ("Mended.", True)

@@ -22,6 +22,7 @@ from addons.streaming import Streaming
 from addons.tools.calculator import calculator
 from hello_agents import TEXT_PROMPT, Agent, ProviderError
 from tests.support.command import command
+from tests.support.services import need
 from tests.support.streams import texts
 
 pytestmark = pytest.mark.real_model
@@ -38,8 +39,7 @@ PROMPT = (  # shown only a made-up tool, a model this small makes up a name for 
 
 @pytest.fixture(scope="module")
 def address():
-    if not (program := shutil.which("ollama")):
-        (pytest.fail if os.getenv("CI") else pytest.skip)("Needs ollama on the PATH")
+    program = need(shutil.which("ollama"), "ollama on the PATH")
     weights = local._find(local.DEFAULT_MODEL)
     with socket.create_server(("127.0.0.1", 0)) as free:
         host = f"127.0.0.1:{free.getsockname()[1]}"

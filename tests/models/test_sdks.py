@@ -4,9 +4,7 @@ What an adapter sends must fit the SDK's request types. What the test server sen
 reply types, and the SDK's own client must read from it what the adapter reads.
 """
 
-import importlib
 import json
-import os
 import types
 from collections import abc
 from typing import Annotated, Literal, Union, get_args, get_origin
@@ -23,18 +21,12 @@ from hello_agents import Agent, Request, tool
 from tests.support.dialects import DIALECTS, ERROR_EVENTS, FORMS, SIGNATURES, Turn, refusal
 from tests.support.providers import KEY, add
 from tests.support.server import calling, native
+from tests.support.services import need_module
 
 pytestmark = pytest.mark.slow
 each_dialect = pytest.mark.parametrize("dialect", DIALECTS)
 TURN = Turn("Adding.", [("c1", "add", {"a": 1, "b": 2}), ("c2", "add", {})], "Two sums.")
 HELLO = [{"role": "user", "content": "Hello."}]
-
-
-def sdk(module):
-    try:
-        return importlib.import_module(module)
-    except ModuleNotFoundError:
-        (pytest.fail if os.getenv("CI") else pytest.skip)('Needs: pip install ".[sdks]"')
 
 
 def fits(value, kind):
@@ -61,7 +53,7 @@ def fits(value, kind):
 
 def check_request(dialect, body, beta=False):
     if dialect == "gemini":
-        google = sdk("google.genai.types")  # its models refuse unknown keys
+        google = need_module("google.genai.types")  # its models refuse unknown keys
         fields = {"contents": list[google.Content], "tools": list[google.Tool]}
         fields |= {"systemInstruction": google.Content, "toolConfig": google.ToolConfig}
         fields |= {"generationConfig": google.GenerationConfig}
@@ -69,14 +61,18 @@ def check_request(dialect, body, beta=False):
             TypeAdapter(fields[name]).validate_json(json.dumps(value))
         return
     if dialect == "anthropic":
-        module = sdk(f"anthropic.types{'.beta' * beta}.message_create_params")
+        module = need_module(f"anthropic.types{'.beta' * beta}.message_create_params")
         # The SDK's version of the API has dropped these; the one that the adapter names has them.
         body = {k: v for k, v in body.items() if k not in ("temperature", "top_p", "top_k")}
         assert fits(body, module.MessageCreateParams), body
     elif dialect == "openai":
-        assert fits(body, sdk("openai.types.responses.response_create_params").ResponseCreateParams)
+        assert fits(
+            body, need_module("openai.types.responses.response_create_params").ResponseCreateParams
+        )
     else:
-        assert fits(body, sdk("openai.types.chat.completion_create_params").CompletionCreateParams)
+        assert fits(
+            body, need_module("openai.types.chat.completion_create_params").CompletionCreateParams
+        )
 
 
 # ---- Requests ----
@@ -132,7 +128,7 @@ def test_the_request_that_drops_stale_thinking(host):
     server = host("anthropic", [refusal(400, "bound to a different conversation")])
     server.llm()(Request(HELLO))
     check_request("anthropic", server.requests[1], beta=True)
-    assert BINDING_BETA in str(sdk("anthropic.types").AnthropicBetaParam)
+    assert BINDING_BETA in str(need_module("anthropic.types").AnthropicBetaParam)
 
 
 @each_dialect
@@ -147,8 +143,8 @@ def test_the_check_refuses_a_wrong_request(host, dialect):
 
 
 def test_the_default_models_are_ones_that_the_sdks_list():
-    assert repr(PROVIDERS["openai"].default) in str(sdk("openai.types").ChatModel)
-    assert repr(PROVIDERS["anthropic"].default) in str(sdk("anthropic.types").Model)
+    assert repr(PROVIDERS["openai"].default) in str(need_module("openai.types").ChatModel)
+    assert repr(PROVIDERS["anthropic"].default) in str(need_module("anthropic.types").Model)
 
 
 # ---- Replies ----
@@ -161,7 +157,7 @@ def test_the_test_servers_replies_fit_the_types(dialect, ending):
         "gemini": ("google.genai.types", "GenerateContentResponse", "GenerateContentResponse"),
         "openai": ("openai.types.responses", "Response", "ResponseStreamEvent"),
     }[dialect]
-    reply, event = (TypeAdapter(getattr(sdk(module), name)) for name in (reply, event))
+    reply, event = (TypeAdapter(getattr(need_module(module), name)) for name in (reply, event))
     body_of, events_of, _ = FORMS[dialect]
     for calls in TURN.calls, ():
         body = body_of(Turn(TURN.text, calls, TURN.thought, ending))
@@ -172,7 +168,7 @@ def test_the_test_servers_replies_fit_the_types(dialect, ending):
 
 
 def anthropic_stream(server):
-    client = sdk("anthropic").Anthropic(base_url=server.root, api_key=KEY, max_retries=0)
+    client = need_module("anthropic").Anthropic(base_url=server.root, api_key=KEY, max_retries=0)
     hello = [{"role": "user", "content": [{"type": "text", "text": "Hello."}]}]
     with client.messages.stream(model="m", max_tokens=9, messages=hello) as stream:
         thought, text, *calls = stream.get_final_message().content
@@ -181,7 +177,7 @@ def anthropic_stream(server):
 
 def gemini_stream(server):
     options = {"base_url": server.root, "api_version": "v1beta"}
-    client = sdk("google.genai").Client(api_key=KEY, vertexai=False, http_options=options)
+    client = need_module("google.genai").Client(api_key=KEY, vertexai=False, http_options=options)
     chunks = client.models.generate_content_stream(model="m", contents="Hello.")
     parts = [part for chunk in chunks for part in chunk.parts or []]
     thought, text = ("".join(p.text or "" for p in parts if p.thought is t) for t in (True, None))
@@ -189,7 +185,7 @@ def gemini_stream(server):
 
 
 def openai_stream(server):
-    client = sdk("openai").OpenAI(base_url=server.url, api_key=KEY, max_retries=0)
+    client = need_module("openai").OpenAI(base_url=server.url, api_key=KEY, max_retries=0)
     with client.responses.stream(model="m", input=HELLO) as stream:
         errors = [event.message for event in stream if event.type == "error"]
         if errors:

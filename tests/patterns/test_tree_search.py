@@ -1,6 +1,6 @@
 from itertools import repeat
 
-from addons.models.scripted import Scripted
+from addons.models.scripted import Scripted, call
 from addons.patterns.tree_search import TreeSearch, draw
 from hello_agents import Agent
 
@@ -57,3 +57,11 @@ def test_a_resume_that_goes_deeper_keeps_each_score_with_its_node():
 
     resumed = search(3).run(history=search(2).run("Go.").log)
     assert draw(resumed.log) == draw(search(3).run("Go.").log)
+
+
+def test_a_plan_does_not_pass_for_an_action_that_met_its_limit():
+    def pay(): ...
+
+    agent = Agent(Scripted(["1. ANSWER: paid", call("pay")]), [pay], max_steps=1)
+    run = TreeSearch(agent, lambda path: 10, act=True).run("Pay.")
+    assert (run.status, run.answer) == ("limit", "")

@@ -8,19 +8,30 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from addons.models.scripted import Scripted, call
-from addons.sessions import FolderStore, MemoryStore, SessionBusy, SessionError, Sessions
+from addons.sessions import (
+    FolderStore,
+    MemoryStore,
+    SessionBusy,
+    SessionError,
+    Sessions,
+    open_store,
+)
 from addons.subagents import Subagents
 from hello_agents import Agent
+from tests.support.services import slow_if_served
 
 STORES = {  # each makes an empty store, and may ask for any fixture
     "folder": lambda request: FolderStore(request.getfixturevalue("tmp_path") / "sessions"),
     "memory": lambda request: MemoryStore(),
+    "sqlite": lambda request: open_store(request.getfixturevalue("sqlite_url")),
+    "postgres": lambda request: open_store(request.getfixturevalue("postgres_url")),
+    "redis": lambda request: open_store(request.getfixturevalue("redis_url")),
 }
 IDS = ["a", "A", "a ", "a.", "a/b", "a\\b", "../a", "..", "/a", "C:a", "con", "NUL.txt", "a%", "a_"]
 IDS += ["会话", "é", "e\u0301", "a\0b", "\udce4", "a\nb", "a\n", "长" * 500, "长" * 499 + "短", "*"]
 
 
-@pytest.fixture(params=STORES)
+@pytest.fixture(params=slow_if_served(STORES))
 def store(request):
     return STORES[request.param](request)
 
@@ -161,3 +172,31 @@ def test_a_running_session_can_be_read_but_not_forked_or_deleted(store):
                 change("s")
         assert sessions.load("s")[-1]["content"] == "parent"
     assert len(store.ids()) == 2
+
+
+def everything(store):
+    return {id: store.load(id) for id in store.ids()}
+
+
+def test_sessions_copy_out_and_back_in_with_their_children(store):
+    sessions, other = family(store, "s", "会话\0"), MemoryStore()
+    before = everything(store)
+    assert (sessions.copy(other, "s"), len(other.ids())) == (1, 2)
+    assert (sessions.copy(other), everything(other)) == (1, before)
+    sessions.delete("s")
+    assert (Sessions(other).copy(store), everything(store)) == (1, before)
+
+
+def test_a_second_copy_adds_what_is_new_and_overwrites_nothing(store):
+    source = family(MemoryStore(), "s")
+    source.copy(store)
+    put(source.store, "s", said("more"))
+    assert (source.copy(store), source.copy(store)) == (1, 0)
+    assert everything(store) == everything(source.store)
+    put(store, "s", said("here"))
+    put(source.store, "s", said("there"))
+    with pytest.raises(SessionError, match="has a different session 's'"):
+        source.copy(store)
+    assert store.load("s")[-1] == said("here")
+    with pytest.raises(SessionError, match="no session 'x'"):
+        source.copy(store, "x")

@@ -15,6 +15,7 @@ from addons.tools.mcp import MCP
 from addons.tools.mcp_config import read_config
 from hello_agents import Agent
 from tests.support.command import ROOT
+from tests.support.services import need
 
 SCRIPT = str(ROOT / "tests/support/mcp_server.py")
 STDIO = {"command": sys.executable, "args": [SCRIPT], "env": {"GIVEN": "my-secret-value"}}
@@ -133,8 +134,7 @@ def test_an_http_server_gets_its_headers_and_may_come_back(monkeypatch):
 
 @slow
 def test_the_real_filesystem_server(tmp_path):
-    if not (npx := shutil.which("npx")):
-        (pytest.fail if os.getenv("CI") else pytest.skip)("Needs npx on the PATH")
+    npx = need(shutil.which("npx"), "npx on the PATH")
     (folder := tmp_path / "shared").mkdir()
     (tmp_path / "outside").write_text("private", encoding="utf-8")
     settings = {k: v for k, v in os.environ.items() if k.lower().startswith(("npm_", "node_"))}

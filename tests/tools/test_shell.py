@@ -176,3 +176,10 @@ def test_opting_out_keeps_the_timeout_and_withholds_variables(root, monkeypatch)
     assert (
         shell.shell("a\0b").error_code == shell.shell("a" * 200_000).error_code == "bad_arguments"
     )
+
+
+@pytest.mark.slow
+def test_folders_too_deep_to_search_are_refused(bubblewrap, tmp_path):
+    tmp_path.joinpath(*"d" * 201).mkdir(parents=True)
+    with pytest.raises(ValueError, match="nested more than 200 deep"):
+        Shell(tmp_path)

@@ -1,0 +1,106 @@
+"""An agent as an ASGI application. Needs the extra `[server]`.
+
+    app = create_app(Agent(llm, tools, addons=[Sessions("postgresql://...")]), token="...")
+
+`hello-agents serve` runs this. Any number of processes may serve one store. There are no accounts:
+whoever gets past the gate can use every session whose id they know.
+"""
+
+import re
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from socket import socket
+
+from addons.extras import needs
+
+with needs("server", "The server"):
+    import uvicorn
+    from starlette.applications import Starlette
+    from starlette.concurrency import run_in_threadpool
+    from starlette.exceptions import HTTPException
+    from starlette.middleware import Middleware
+    from starlette.requests import Request
+    from starlette.responses import Response
+    from starlette.routing import Route
+
+from addons.apps.server import chat, session_routes
+from addons.apps.server.gate import Gate
+from addons.apps.server.live import Runs
+from addons.apps.server.protocol import Refusal, refusal_for, reply
+from addons.sessions import SessionError
+from hello_agents import Agent
+
+MAX_RUNS = 200
+MAX_BODY = 8_000_000  # bytes; a million tokens of English take about half
+GRACE = 25  # seconds for a running tool at shutdown; Kubernetes kills after 30
+
+
+def create_app(
+    agent: Agent, token: str | None = None, max_runs: int = MAX_RUNS, max_body: int = MAX_BODY,
+    heartbeat: float = 10,
+) -> Starlette:  # fmt: skip
+    if token is not None and not re.fullmatch(r"[!-~]+", token):
+        raise ValueError("The token is empty, or holds a space or a character that is not ASCII")
+    if not min(max_runs, max_body, heartbeat) > 0:
+        raise ValueError("max_runs, max_body and heartbeat must be above 0")
+    runs, session = Runs(agent, max_runs), "/v1/sessions/{id}"
+
+    @asynccontextmanager
+    async def lifespan(app: Starlette) -> AsyncIterator[None]:
+        yield
+        await runs.stop_all(0 if runs.stopping else GRACE)
+
+    routes = [
+        Route("/health", _health),
+        Route("/v1/models", chat.models),
+        Route("/v1/models/{name:path}", chat.models),
+        Route("/v1/chat/completions", chat.completions, methods=["POST"]),
+        Route("/v1/sessions", session_routes.start, methods=["POST"]),
+        Route(session, session_routes.start, methods=["POST"]),
+        Route(session, session_routes.show),
+        Route(session, session_routes.delete, methods=["DELETE"]),
+        Route(session + "/events", session_routes.events),
+        Route(session + "/approvals", session_routes.approvals),
+        Route(session + "/approvals/{approval}", session_routes.decide, methods=["POST"]),
+        Route(session + "/cancel", session_routes.cancel, methods=["POST"]),
+    ]
+    handlers = dict.fromkeys([Refusal, SessionError, HTTPException, Exception], _as_error)
+    app = Starlette(False, routes, [Middleware(Gate, token)], handlers, lifespan=lifespan)
+    app.state.runs, app.state.max_body, app.state.heartbeat = runs, max_body, heartbeat
+    app.state.tasks, app.state.watchers = set(), 0
+    return app
+
+
+async def _health(request: Request) -> Response:
+    """Whether to send work here. It needs no token, so it says no more than that."""
+    runs: Runs = request.app.state.runs
+    try:
+        await run_in_threadpool(runs.store.load, "health/check")
+    except (SessionError, OSError):
+        raise Refusal(503, "store_unavailable", "The store can't be reached") from None
+    if runs.stopping:
+        raise Refusal(503, "stopping", "This server is stopping")
+    return reply({"status": "ok"})
+
+
+async def _as_error(request: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        words = f"{error.detail}: {request.method} {request.scope['path']:.200}"
+        error = Refusal(error.status_code, "unknown_route", words, error.headers)
+    return refusal_for(error).response()
+
+
+class Server(uvicorn.Server):
+    """uvicorn waits for open responses before it tells the application, so runs are told first."""
+
+    def __init__(self, app: Starlette) -> None:
+        settings = uvicorn.Config(
+            app, log_config=None, access_log=False, ws="none", timeout_graceful_shutdown=2,
+            timeout_keep_alive=75,  # longer than clients keep a connection, so they close it first
+        )  # fmt: skip
+        super().__init__(settings)
+        self.runs: Runs = app.state.runs
+
+    async def shutdown(self, sockets: list[socket] | None = None) -> None:
+        await self.runs.stop_all(GRACE)
+        await super().shutdown(sockets)

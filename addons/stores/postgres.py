@@ -1,0 +1,60 @@
+"""Sessions in PostgreSQL, which many machines can share. Needs the extra `[postgres]`.
+
+    agent = Agent(llm, tools, addons=[Sessions("postgresql://user:password@host/database")])
+
+It makes its own tables, whose names start with `hello_agents_`, and uses one connection.
+"""
+
+from typing import Any
+
+from addons.extras import needs
+from addons.stores.leased import LEASE, TIMEOUT
+from addons.stores.sql import SCHEMA, Rows, SQLStore
+from addons.stores.urls import without_passwords
+from addons.threads import in_thread
+
+with needs("postgres", "A PostgreSQL store"):
+    import psycopg
+
+
+class PostgresStore(SQLStore):
+    errors = (psycopg.Error, OSError, UnicodeError)
+    NOW = "extract(epoch FROM clock_timestamp())"
+    KEEP_ROW = "FOR SHARE"
+    HAS_SCHEMA = "SELECT 1 WHERE to_regclass('hello_agents_schema') IS NOT NULL"
+
+    def __init__(self, url: str, lease: float = LEASE) -> None:
+        self._url = f"postgresql://{url.partition('://')[2]}"
+        name, passwords = without_passwords(url)
+        super().__init__(name, lease, passwords)
+
+    def _connect(self) -> Any:
+        # No prepared statements, which a pooler in front of the server may not keep.
+        return psycopg.connect(
+            self._url, autocommit=True, prepare_threshold=None, connect_timeout=TIMEOUT
+        )
+
+    def _execute(self, statement: str, values: tuple[Any, ...]) -> Rows:
+        try:  # has the server hung up since the last use? Read its last words, then the end
+            self._db.pgconn.consume_input()
+            self._db.pgconn.consume_input()
+        except psycopg.OperationalError:
+            self._db = self._connect()
+        db = self._db
+
+        def ask() -> Rows:
+            cursor = db.execute(statement.replace("?", "%s"), values or None)
+            return list(cursor) if cursor.description else []
+
+        answer = in_thread(ask)  # psycopg would wait for ever on a server that is silent
+        try:
+            return answer.result(TIMEOUT)
+        except TimeoutError:
+            self._db = None
+            answer.add_done_callback(lambda _: db.close())
+            raise TimeoutError(f"no answer in {TIMEOUT} s") from None
+
+    def _create(self) -> None:
+        # Sent as one text, this is one transaction. Without the lock, two first users collide.
+        schema = SCHEMA.format(bytes="BYTEA", serial="BIGINT GENERATED ALWAYS AS IDENTITY")
+        self._sql(f"SELECT pg_advisory_xact_lock(hashtext('hello_agents')); {schema}")

@@ -1,0 +1,198 @@
+"""Workers in processes of their own, on a real Temporal dev server and a real PostgreSQL."""
+
+import base64
+import os
+import re
+import secrets
+import subprocess
+import sys
+from collections import Counter
+from contextlib import ExitStack
+
+import pytest
+
+from addons.sessions import SessionBusy, SessionError
+from tests.support.command import ROOT, command
+from tests.support.services import Temporal, free_port, need_module, until
+
+pytestmark = pytest.mark.slow
+AGENT = """
+import os, time
+from pathlib import Path
+from addons.approval import Approval
+from addons.models.scripted import call
+from hello_agents import Agent, ProviderError, Reply
+
+def pay(bill: str):
+    with open("ledger", "a", encoding="utf-8") as ledger:
+        ledger.write(f"{bill} {os.getpid()}\\n")
+    while bill.endswith(".1") and not Path("go").exists():
+        time.sleep(0.02)
+    return "paid"
+
+def refund(bill: str):
+    return pay(bill)
+
+def model(request):
+    task, results = request.messages[0]["content"], request.messages[2::2]
+    if task.startswith("refund"):
+        if results:
+            return Reply({"content": results[-1]["content"]})
+        return call("refund", bill=task)
+    if task.startswith("fail") and not Path("failed").exists():
+        Path("failed").touch()
+        raise ProviderError(f"HTTP 500 on {task}", wait=0 if "briefly" in task else None)
+    if len(results) < 3:
+        return call("pay", bill=f"{task}.{len(results)}")
+    return Reply({"content": f"{task} is done"})
+
+agent = Agent(model, [pay, refund], [Approval([refund])])
+"""
+
+
+@pytest.fixture(scope="module")
+def temporal():
+    need_module("temporalio")
+    with Temporal() as server:
+        yield server
+
+
+@pytest.fixture
+def team(temporal, postgres_url, tmp_path):
+    """A client, whose `hire()` starts a worker."""
+    from addons.apps.temporal.client import Workers
+
+    (tmp_path / "agent.py").write_text(AGENT, encoding="utf-8")
+    (tmp_path / "ledger").touch()
+    team = Workers(postgres_url, temporal.address, secrets.token_hex(4))
+    team.flags = "--store", postgres_url, "--temporal", temporal.address, "--queue", team.queue
+    team.go = (tmp_path / "go").touch
+    team.ledger = lambda: re.findall(r"(.*) (\d+)\n", (tmp_path / "ledger").read_text("utf-8"))
+    team.bills = lambda: [bill for bill, _ in team.ledger()]
+
+    def hire(*flags):
+        words = [sys.executable, "-m", "addons.apps.cli", "worker", "--agent", "agent.py"]
+        env = os.environ | {"PYTHONPATH": str(ROOT)}
+        worker = subprocess.Popen([*words, *team.flags, *flags], cwd=tmp_path, env=env)
+        stack.enter_context(worker)
+        stack.callback(worker.kill)
+        return worker
+
+    def history(id):
+        """All that Temporal has of a run, with its payloads decoded."""
+        text = temporal.cli("workflow", "show", "-w", f"{team.queue}/{id}", "-o", "json")
+        return text + str([base64.b64decode(data) for data in re.findall(r'"data": "(.*?)"', text)])
+
+    team.hire, team.history = hire, history
+    with ExitStack() as stack:
+        yield team
+
+
+def test_50_runs_on_two_workers_all_finish_when_one_is_killed_and_nothing_is_paid_twice(team):
+    ids = {f"job{n}": team.submit(f"job{n}") for n in range(50)}
+    workers = [team.hire("--max-runs", "10") for _ in range(2)]
+    until(lambda: len(team.ledger()) >= 40, 120)  # each is inside the second tool of ten runs
+    workers[0].kill()
+    assert Counter(pid for _, pid in team.ledger()) == {str(w.pid): 20 for w in workers}
+    team.go()
+    states = {task: team.wait(id, 180) for task, id in ids.items()}
+    assert [(s["status"], s["answer"]) for s in states.values()] == [
+        ("done", f"{task} is done") for task in ids
+    ]
+    assert sorted(team.bills()) == sorted(f"{task}.{n}" for task in ids for n in range(3))
+    assert sum("outcome unknown" in str(team.store.load(id)) for id in ids.values()) == 10
+
+
+def test_a_call_waits_with_no_worker_and_is_approved_by_temporals_own_command(team, temporal):
+    first = team.hire()
+    [request] = team.wait(id := team.submit("refund 7"), 120)["approvals"]
+    first.kill()
+    assert (request["arguments"], team.bills()) == ({"bill": "refund 7"}, [])
+    with pytest.raises(SessionBusy):
+        team.submit("Something else.", id)
+    signal = "--name", "approve", "--input", f'"{request["id"]}"'
+    temporal.cli("workflow", "signal", "-w", f"{team.queue}/{id}", *signal)
+    team.hire()
+    until(team.bills)
+    assert (team.wait(id, 120)["answer"], team.bills()) == ("paid", ["refund 7"])
+
+
+def test_only_ids_go_through_temporal(team):
+    team.hire()
+    denied, failed = team.submit("refund SECRET"), team.submit("fail SECRET")
+    [request] = team.wait(denied, 120)["approvals"]
+    team.decide(denied, request["id"], "A SECRET reason.")
+    assert team.wait(denied, 120)["answer"].endswith("A SECRET reason.")
+    state = team.wait(failed, 120)
+    assert (state["status"], state["reason"]) == ("failed", "HTTP 500 on fail SECRET")
+    assert request["id"] in team.history(denied) and "ProviderError" in team.history(failed)
+    assert "SECRET" not in team.history(denied) + team.history(failed)
+    with pytest.raises(SessionError, match="No call waits"):
+        team.decide(denied, request["id"], True)
+    assert team.bills() == []
+
+
+def test_a_passing_failure_is_retried_without_a_second_copy_of_the_task(team):
+    team.hire(), team.go()
+    assert team.wait(id := team.submit("fail briefly"), 120)["answer"] == "fail briefly is done"
+    assert [entry.get("role") for entry in team.store.load(id)].count("user") == 1
+
+
+def test_a_cancelled_run_keeps_its_tools_result_and_can_be_submitted_again(team):
+    team.hire()
+    id = team.submit("job", "会话 1")
+    until(lambda: "job.1" in team.bills(), 120)
+    team.cancel(id)
+    team.go()  # at once: no heartbeat need have brought the news
+    assert (team.wait(id, 120)["reason"], team.bills()) == ("cancelled", ["job.0", "job.1"])
+    with pytest.raises(SessionError, match="no run under way"):
+        team.cancel(id)
+    assert team.wait(team.submit(session_id=id), 120)["answer"] == "job is done"
+    assert len(team.bills()) == 3 and "unknown" not in str(team.store.load(id))
+
+
+def test_a_run_that_is_cancelled_in_the_queue_never_starts(team):
+    team.go()
+    team.cancel(id := team.submit("job"))
+    team.hire()
+    assert (team.wait(id, 120)["reason"], team.bills()) == ("cancelled", [])
+    assert team.wait(team.submit(session_id=id), 120)["answer"] == "job is done"
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs SIGTERM")
+def test_on_sigterm_a_worker_finishes_its_tool_and_another_goes_on(team):
+    first, id = team.hire(), team.submit("job")
+    until(lambda: "job.1" in team.bills(), 120)
+    first.terminate()
+    with pytest.raises(subprocess.TimeoutExpired):
+        first.wait(3)
+    team.go()
+    assert (first.wait(60), team.bills()) == (0, ["job.0", "job.1"])
+    team.hire()
+    assert team.wait(id, 120)["answer"] == "job is done"
+    assert len(team.bills()) == 3 and "unknown" not in str(team.store.load(id))
+
+
+def test_mistakes_are_named(team, tmp_path):
+    with pytest.raises(TimeoutError, match="Is a worker on the queue"):
+        team.wait(team.submit("job"), 0.1)
+    for mistake in team.wait, lambda id: team.submit(session_id=id):
+        with pytest.raises(SessionError, match="no session 'nope'"):
+            mistake("nope")
+    with pytest.raises(SessionError, match="too long"):
+        team.submit("job", "长" * 100)
+    done = command("worker", "--temporal", f"127.0.0.1:{free_port()}", cwd=tmp_path)
+    assert (done.returncode, "temporal server start-dev" in done.stderr) == (1, True)
+
+
+def test_the_commands(team, tmp_path):
+    def runs(*words):
+        return command("runs", *words, *team.flags, cwd=tmp_path)
+
+    team.hire()
+    id = runs("submit", "refund 7").stdout.strip()
+    paused = runs("wait", id)
+    assert (paused.returncode, paused.stdout) == (4, "")
+    assert runs("approve", id, re.search(r"(?m)^(\w+) refund$", paused.stderr)[1]).returncode == 0
+    assert runs("wait", id).stdout == "paid\n"
+    assert "no run under way" in runs("cancel", id).stderr
