@@ -20,14 +20,12 @@ from collections.abc import Awaitable, Callable, Iterable
 from contextlib import nullcontext, suppress
 from typing import Any, Self
 
-from requests.adapters import DEFAULT_POOLSIZE, HTTPAdapter
-
 from addons.background import Job, current_job
+from addons.model_parts import widen_pools
 from addons.streaming import streaming
 from hello_agents import Agent, Json, ProviderError, Run, ToolResponse
 
 CANCELLED = "Cancelled midway, outcome unknown. Check its effect before you call it again."
-POOL_SIZE = 1000  # idle connections that a model keeps open; none is opened before it is needed
 
 
 # ==== 1. Runs =====================================================================================
@@ -56,7 +54,7 @@ class AsyncEvents:
         parent: Run | None, watched: bool,
     ) -> None:  # fmt: skip
         loop = asyncio.get_running_loop()
-        _widen_pool(agent.llm)
+        widen_pools(agent.llm)
         self._news = asyncio.Event()
         wake = functools.partial(_call_on, loop, self._news.set)
         self._job = Job(agent, task, history, session_id, parent, watched, loop, wake)
@@ -114,15 +112,6 @@ class AsyncEvents:
             self._job.stop()
 
 
-def _widen_pool(model: object) -> None:
-    """requests keeps 10 connections, so the other runs would shake hands again at every step."""
-    for adapter in getattr(getattr(model, "http", None), "adapters", {}).values():
-        if type(adapter) is HTTPAdapter:
-            pool = adapter.poolmanager.connection_pool_kw
-            if (pool["maxsize"], pool["block"]) == (DEFAULT_POOLSIZE, False):  # not the user's own
-                adapter.init_poolmanager(DEFAULT_POOLSIZE, POOL_SIZE)
-
-
 def _call_on(loop: asyncio.AbstractEventLoop, function: Callable[[], object]) -> None:
     with suppress(RuntimeError):  # the loop has closed, so nobody is waiting
         loop.call_soon_threadsafe(function)
@@ -147,7 +136,8 @@ def async_tool(function: Callable[..., Awaitable[Any]]) -> Callable[..., Any]:
         async def call() -> Any:
             task = asyncio.current_task()
             assert task
-            with job.on_stop(lambda: _call_on(loop, task.cancel)) if job else nullcontext():
+            stopper = job if job and job.cancels_tools else None
+            with stopper.on_stop(lambda: _call_on(loop, task.cancel)) if stopper else nullcontext():
                 return await function(*args, **kwargs)
 
         result = asyncio.run_coroutine_threadsafe(call(), loop)  # it takes our contextvars along

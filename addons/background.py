@@ -54,12 +54,13 @@ class Job:
     def __init__(
         self, agent: Agent, task: str | None, history: Iterable[Json], session_id: str | None,
         parent: Run | None, watched: bool = False, loop: "AbstractEventLoop | None" = None,
-        wake: Callable[[], None] = lambda: None,
+        wake: Callable[[], None] = lambda: None, cancels_tools: bool = True,
     ) -> None:  # fmt: skip
         """`wake` is called, from the run's thread, when there is news after `poll` found none."""
         self.run: Run | None = None
         self.error: BaseException | None = None
         self.loop, self.stopped, self.finished = loop, False, False
+        self.cancels_tools = cancels_tools  # whether a stop cancels an async tool, or waits for it
         self._watched, self._wake = watched, wake
         self._events: deque[Json] = deque()
         self._caught_up = not watched  # whether the watcher has seen every event, and wants more

@@ -9,11 +9,9 @@ alone: the cache can't tell that a file has changed, or that a call should have 
 """
 
 import hashlib
-import importlib
 import json
 import logging
 import os
-import re
 import sqlite3
 import threading
 import time
@@ -25,6 +23,7 @@ from typing import Any
 
 from addons.model_parts import name_of, parts_of
 from addons.sqlite_file import open_versioned
+from addons.stores.urls import load, read_url
 from addons.toolsets import Names, is_marked, names_of, require
 from hello_agents import Agent, Call, Json, Reply, Request, Run, Tool, ToolResponse, answer_of
 
@@ -85,18 +84,23 @@ class Cache:
         return response
 
     def _get(self, key: str) -> Json | None:
-        found = self._safely(self._shelf.get, key)
-        is_fresh = found and (not self.ttl or found[0] > self.clock() - self.ttl)
-        return dict(json.loads(found[1])) if is_fresh else None
+        def read() -> Json | None:
+            found = self._shelf.get(key)
+            is_fresh = found and (not self.ttl or found[0] > self.clock() - self.ttl)
+            return dict(json.loads(found[1])) if is_fresh else None
+
+        return self._safely(read)
 
     def _put(self, key: str, value: Json) -> None:
         text = json.dumps(value, default=str)
-        self._safely(self._shelf.put, key, self.clock(), text, self.max_entries)
+        self._safely(lambda: self._shelf.put(key, self.clock(), text, self.max_entries))
 
-    def _safely(self, operation: Callable[..., Any], *values: object) -> Any:
+    def _safely(self, operation: Callable[[], Json | None]) -> Json | None:
+        """A full disk or a damaged entry must not lose a reply that is paid for."""
+        troubles: tuple[type[Exception], ...] = (*self._shelf.errors, ValueError)
         try:
-            return operation(*values)
-        except self._shelf.errors as error:  # a full disk must not lose a reply that is paid for
+            return operation()
+        except troubles as error:
             logging.getLogger(__name__).warning("Going on without the cache: %s", error)
             return None
 
@@ -104,11 +108,11 @@ class Cache:
 def _open(where: str | os.PathLike[str] | None) -> Any:
     if where is None:
         return _SQLiteShelf(":memory:")
-    if isinstance(where, str) and (url := re.match(r"\s*([\w+]{2,}):/", where)):
-        if url[1].lower() not in ("redis", "rediss"):
-            raise ValueError(f"A cache is in a folder or at redis://, not at {url[1]}://")
-        module = importlib.import_module("addons.stores.redis_cache")  # this file works without it
-        return module.RedisShelf(where.strip(), VERSION)
+    if isinstance(where, str) and ":/" in where[2:]:  # and not C:/
+        module, url = read_url(where)
+        if module != "redis":
+            raise ValueError(f"A cache is in a folder or in Redis, and not in {module}")
+        return load("redis_cache").RedisShelf(url, VERSION)
     Path(where).expanduser().mkdir(mode=0o700, parents=True, exist_ok=True)
     return _SQLiteShelf(Path(where).expanduser() / FILE)
 

@@ -10,7 +10,6 @@ writer at a time, is read whole when a run starts, and is stored as plain text.
 """
 
 import hashlib
-import importlib
 import json
 import logging
 import os
@@ -19,13 +18,13 @@ import secrets
 import threading
 import time
 import warnings
-from collections import Counter, defaultdict, deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol, cast
 
 from filelock import FileLock, Timeout
 
@@ -34,15 +33,13 @@ from hello_agents import Agent, Call, Json, Pause, Reply, Run, ToolResponse, ans
 FORMAT, VERSION = "hello-agents-session", 1
 MAX_ID = 500  # characters
 MARKS = ("call_started", "call_paused")
+DAMAGE = ValueError, TypeError, KeyError, AttributeError, RecursionError  # as an entry is read
 UNKNOWN = (
     "Interrupted, outcome unknown: this call may have run in full, in part or not at all. "
     "Check its effect before you call it again."
 )
-DATABASES = {  # by a URL's scheme: a module of addons.stores, and its class
-    "sqlite": ("sqlite", "SQLiteStore"),
-    **dict.fromkeys(["postgresql", "postgres"], ("postgres", "PostgresStore")),
-    **dict.fromkeys(["redis", "rediss"], ("redis", "RedisStore")),
-}
+# A scheme, or a password, which must not become a folder's name. One letter is a drive, as in C:/.
+URL = re.compile(r"(?i)\w\w:/|^\W*(sqlite|postgres|postgresql|rediss?):|password=|:[^/\\]*@")
 Entries = list[Json]
 Append = Callable[[Entries], None]
 logger = logging.getLogger(__name__)
@@ -88,17 +85,12 @@ class Store(Protocol):
 
 
 def open_store(where: str | os.PathLike[str]) -> Store:
-    """The store at a URL, or else in a folder. A scheme has two letters or more, unlike `C:/`."""
-    url = re.match(r"(?i)\s*([a-z]{2,})(\+\w+)?:", where) if isinstance(where, str) else None
-    if not url or not (url[1].lower() in DATABASES or str(where).startswith("/", url.end())):
+    """The store at a URL, or else in a folder."""
+    if not (isinstance(where, str) and URL.search(where)):
         return FolderStore(where)
-    if url[1].lower() not in DATABASES:
-        raise SessionError(f"No store has the scheme {url[1]}. Use: {', '.join(DATABASES)}")
-    module, name = DATABASES[url[1].lower()]  # imported only now: this file works without them
-    store: Store = getattr(importlib.import_module(f"addons.stores.{module}"), name)(
-        f"{url[1].lower()}:{str(where)[url.end() :].strip()}"
-    )
-    return store
+    from addons.stores.urls import open_url  # only now: for a folder, this file is enough
+
+    return cast(Store, open_url(where))
 
 
 # ==== 1. The add-on ===============================================================================
@@ -145,6 +137,7 @@ class Sessions:
             writer.catch_up(run.log)
 
     def _mark(self, run: Run, call: Call, proceed: Callable[[Call], ToolResponse]) -> ToolResponse:
+        _check_holds(run.parent)
         try:
             with run.lock:
                 if "sessions" not in run.state:  # a thread that has outlived its run
@@ -192,38 +185,14 @@ class Sessions:
             append(entries)  # last, so that a fork that is listed is complete
         return new_id
 
-    def copy(self, target: str | os.PathLike[str] | Store, id: str | None = None) -> int:
-        """Copy one session with its children, or all, to another store. Return how many changed.
-
-        Nothing is overwritten, and a second copy adds only what is new."""
-        into, families, changed = Sessions(target).store, defaultdict(list), 0
-        for member in sorted(self.store.ids(), reverse=True):  # so a parent comes last
-            families[member.partition("/")[0]].append(member)
-        if id is not None and id not in families:
-            raise SessionMissing(id, str(self.store))
-        for top in families if id is None else [id]:
-            with self.store.hold(top), into.hold(top) as append:
-                news = {member: self._missing_in(into, member) for member in families[top]}
-                for member, entries in news.items():
-                    if entries and member == top:
-                        append(entries)
-                    elif entries:
-                        with into.hold(member) as append_to_child:
-                            append_to_child(entries)
-                changed += any(news.values())
-        return changed
-
-    def _missing_in(self, other: Store, id: str) -> Entries:
-        ours, theirs = self.store.load(id), other.load(id)
-        if any(encode(a) != encode(b) for a, b in zip(ours, theirs, strict=False)):
-            raise SessionError(f"{other} has a different session {id!r}, which is left as it is")
-        return ours[len(theirs) :]
-
     def delete(self, id: str) -> None:
         """Remove a session and its children's."""
         with self.store.hold(id):
             if not (children := self._children(id)) and id not in self.store.ids():
                 raise SessionMissing(id, str(self.store))
+            for child in children:
+                with self.store.hold(child):  # refuse now, if one is still at work
+                    pass
             self.store.delete(id)  # first: without its children, it would do their work again
             for child in children:
                 with self.store.hold(child):
@@ -258,6 +227,15 @@ class _Writer:
         except BaseException as error:
             self.failure = error
             raise
+
+
+def _check_holds(run: Run | None) -> None:
+    """Whoever takes a session over doesn't take its children's, so they must look up."""
+    while run:
+        with run.lock:
+            if writer := run.state.get("sessions"):
+                writer.append([])  # raises if the hold is lost
+        run = run.parent
 
 
 def new_session_id() -> str:
@@ -321,6 +299,22 @@ def encode(entry: Json) -> bytes:
     text = json.dumps(entry, ensure_ascii=False, default=str)
     text = re.sub("[\x85\u2028\u2029]", lambda m: f"\\u{ord(m[0]):04x}", text)  # editors' breaks
     return text.encode("utf-8", "backslashreplace") + b"\n"  # a lone surrogate becomes \udce4
+
+
+def log_checker() -> Callable[[Any], None]:
+    """A function to give each stored entry in turn. It raises one of DAMAGE at a bad one."""
+    trial = Run(Agent(lambda request: Reply({})))  # the kernel judges what a valid log is
+
+    def check(entry: Any) -> None:
+        if not isinstance(entry, dict) or not isinstance(entry.get("role", ""), str):
+            raise ValueError("this is not a log entry")
+        if entry.get("type") in MARKS and not isinstance(entry.get("call"), str):
+            raise ValueError("this mark names no call")
+        if not all(call["function"]["name"] for call in entry.get("tool_calls") or []):
+            raise ValueError("this call names no tool")
+        trial.record(entry, announce=False)
+
+    return check
 
 
 # ==== 2. Sessions in memory =======================================================================
@@ -387,7 +381,8 @@ class FolderStore:
 
         def append(entries: Entries) -> None:
             nonlocal tidy
-            lines = b"".join(map(encode, entries))
+            if not (lines := b"".join(map(encode, entries))):
+                return
             if not tidy or len(entries) > 1:
                 old = path.read_bytes() if path.exists() else b""
                 kept = _without_torn_line(old)
@@ -430,25 +425,19 @@ class FolderStore:
         except FileNotFoundError:
             return []
         kept, entries, first = _without_torn_line(data), [], True
-        trial = Run(Agent(lambda request: Reply({})))  # the kernel judges what a valid log is
+        check = log_checker()
         for number, line in enumerate(kept.splitlines(), 1):
             try:
                 if not (text := line.decode("utf-8-sig").strip()):
                     continue
                 entry = json.loads(text)
-                if not isinstance(entry, dict) or not isinstance(entry.get("role", ""), str):
-                    raise ValueError("this is not a log entry")
-                if entry.get("type") in MARKS and not isinstance(entry.get("call"), str):
-                    raise ValueError("this mark names no call")
-                if not all(call["function"]["name"] for call in entry.get("tool_calls") or []):
-                    raise ValueError("this call names no tool")
-                if first and "role" not in entry:
+                if first and isinstance(entry, dict) and "role" not in entry:
                     _check_header(entry)
                 else:
-                    trial.record(entry, announce=False)
+                    check(entry)
                     entries.append(entry)
                 first = False
-            except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
+            except DAMAGE as error:
                 cause = f"bad JSON ({error.msg})" if type(error) is json.JSONDecodeError else error
                 words = f"{path}, line {number}: {cause!s:.200}. The file is left as it is."
                 raise SessionError(words) from None

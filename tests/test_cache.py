@@ -135,5 +135,5 @@ def test_a_run_goes_on_when_redis_goes_away_but_none_starts_without_it(caplog):
 
 
 def test_another_url_is_no_folder():
-    with pytest.raises(ValueError, match="not at postgresql://"):
+    with pytest.raises(ValueError, match="not in postgres"):
         Cache("postgresql://127.0.0.1:1/db")

@@ -11,7 +11,7 @@ import pytest
 from addons.approval import Approval
 from addons.budget import Budget, spent
 from addons.cache import Cache
-from addons.hosting import hosted, state_of
+from addons.hosting import hosted
 from addons.models.replay import Replay
 from addons.models.scripted import Scripted
 from addons.patterns.pipeline import Pipeline
@@ -19,6 +19,7 @@ from addons.patterns.state_machine import State, StateMachine
 from addons.patterns.team import Role, Team
 from addons.patterns.workflow import Output, Step
 from addons.sessions import Sessions
+from addons.status import read_state
 from addons.subagents import Subagents
 from addons.tools.devlog import DevLog
 from addons.tools.todo import plan
@@ -91,7 +92,7 @@ def check_store(url):
     """A run that waits for approval, with a chat client's instructions, and one in the queue."""
     model, sessions = Scripted(["Payé.", "Now."]), Sessions(url)
     assert sessions.list() == ["queued", "账单 1"]
-    [request] = state_of(sessions.store, "账单 1")["approvals"]
+    [request] = read_state(sessions.store, "账单 1")[0]["approvals"]
     agent = Agent(model, [pay], [sessions, Approval([pay])])
     run = hosted(agent, {request["id"]: True}).run(session_id="账单 1")
     assert [m["content"] for m in run.messages] == ["付 5 \0\udce4", None, "paid", "Payé."]

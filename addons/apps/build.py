@@ -29,6 +29,7 @@ from addons.patterns.pattern import no_model
 from addons.sessions import Sessions, open_store, sessions_of
 from addons.skills import Skills
 from addons.subagents import Subagents
+from addons.tokens import count_tokens
 from addons.tool_search import ToolSearch
 from addons.tools.calculator import calculator
 from addons.tools.files import Files
@@ -53,8 +54,8 @@ def build_agent(flags: argparse.Namespace, chat: bool = False, terminal: bool = 
     control = _control_addons(flags)  # first, so that a mistake is named before a model loads
     own = _load_agent(flags.agent) if flags.agent else None
     sessions = installed = sessions_of(own) if own else None
-    if installed and flags.store:  # so a prototype moves to a database with no edit
-        installed.store = open_store(flags.store)
+    if installed and (where := chosen_store(flags, otherwise="")):  # a prototype needs no edit
+        installed.store = open_store(where)
     elif not installed and (flags.store or flags.session):
         sessions = Sessions(chosen_store(flags))
     addons = _tool_addons(flags, sessions)
@@ -95,7 +96,10 @@ def build_agent(flags: argparse.Namespace, chat: bool = False, terminal: bool = 
 def build_service(flags: argparse.Namespace) -> Agent:
     """The agent of a server or a worker: it always has sessions, and nobody is at its terminal."""
     flags.session = "any"
-    return build_agent(flags, terminal=False)
+    agent = build_agent(flags, terminal=False)
+    if _installed(agent, Compaction):
+        count_tokens("")  # so that the first clients don't wait for a vocabulary
+    return agent
 
 
 def _installed(agent: Agent, kind: type[Addon]) -> list[Addon]:
@@ -116,7 +120,7 @@ def _ask_before_writes(agent: Agent, yes: bool, terminal: bool) -> None:
 
 
 def _answer(own: Rule | None, yes: bool, terminal: bool, call: Call) -> Verdict:
-    verdict = own(call) if own else "ask"
+    verdict = own(call) if own and (terminal or own is not ask_at_terminal) else "ask"
     if verdict != "ask":
         return verdict
     return yes or (ask_at_terminal(call) if terminal else "ask")

@@ -67,11 +67,11 @@ def add_store(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--store", metavar="WHERE", help=f"{where} (default: {usual})")
 
 
-def chosen_store(flags: argparse.Namespace) -> str:
+def chosen_store(flags: argparse.Namespace, otherwise: str = STORE) -> str:
     if flags.store == "":  # as from an unset variable
         raise ValueError("--store is empty")
     load_env()
-    return flags.store or os.getenv("HELLO_AGENTS_STORE") or STORE
+    return flags.store or os.getenv("HELLO_AGENTS_STORE") or otherwise
 
 
 def add_temporal(parser: argparse.ArgumentParser) -> None:

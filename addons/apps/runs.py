@@ -8,7 +8,6 @@ from addons.apps.cli import EXIT_CODES
 from addons.apps.flags import add_store, add_temporal, chosen_store
 from addons.apps.temporal.client import Workers
 from addons.apps.terminal import harmless
-from addons.hosting import refusal
 from hello_agents import Json
 
 
@@ -22,7 +21,7 @@ def main(argv: list[str]) -> int:
     elif flags.verb == "cancel":
         workers.cancel(flags.session)
     else:
-        verdict = flags.verb == "approve" or refusal(flags.reason)
+        verdict = flags.verb == "approve" or flags.reason or False
         workers.decide(flags.session, flags.approval, verdict)
     return 0
 

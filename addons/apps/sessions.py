@@ -5,6 +5,7 @@ import argparse
 from addons.apps.flags import add_store, chosen_store
 from addons.apps.terminal import harmless
 from addons.sessions import Sessions
+from addons.stores.transfer import copy_sessions
 from hello_agents import Json, text_of
 
 
@@ -33,7 +34,7 @@ def main(argv: list[str]) -> int:
     elif verb == "fork":
         print(harmless(sessions.fork(flags.id, flags.new_id)))
     elif verb == "copy":
-        print(f"Sessions copied: {sessions.copy(flags.to, flags.id)}")
+        print(f"Sessions copied: {copy_sessions(sessions.store, flags.to, flags.id)}")
     else:
         sessions.delete(flags.id)
     return 0

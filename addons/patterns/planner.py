@@ -16,16 +16,18 @@ from addons.patterns.pattern import Pattern, check_bounds
 from addons.patterns.steps import Limit, Steps
 from hello_agents import Agent
 
-PLAN = """The task: {task}
+# The task comes last. After the example, a small model would plan the example.
+PLAN = """A plan has one step on each line, and after it the steps whose results it needs.
+For example:
+{first}. Find the height of the tower.
+{second}. Find the height of the bridge.
+{third}. Work out the difference. [needs {first}, {second}]
 
 Tools that a step can use:
 {tools}
 {so_far}
 Write a plan of at most {most} steps for what is left, numbered from {first}, and nothing else.
-Write one step on each line, and after it the steps whose results it needs. For example:
-{first}. Find the height of the tower.
-{second}. Find the height of the bridge.
-{third}. Work out the difference. [needs {first}, {second}]"""
+The task: {task}"""
 STEP = "The whole task: {task}\n{known}\nIf you can't do your part, start with FAILED. It is: {do}"
 COMBINE = "What was found:\n{results}\n\nFrom that, answer this: {task}"
 _LINE = re.compile(r"(?im)^[ \t*#-]*(?:step *)?(\d{1,6})\**(?:[.:)](?!\d)|[、：．])\**(.*)")

@@ -16,6 +16,7 @@ from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 from addons.sessions import (
+    DAMAGE,
     Append,
     Entries,
     SessionBusy,
@@ -23,6 +24,7 @@ from addons.sessions import (
     SessionLost,
     StoreUnavailable,
     encode,
+    log_checker,
 )
 
 VERSION = 1  # of every database's schema
@@ -51,19 +53,23 @@ class LeasedStore(ABC):
 
         def append(entries: Entries) -> None:
             lines = b"".join(map(encode, entries))
-            if lines and not self._safely(self._append, key, holder, lines):
+            is_held = self._safely(self._append, key, holder, lines) if lines else renewed()
+            if not is_held:
                 raise SessionLost(id)
 
-        def renew() -> None:
+        def renewed() -> bool:
+            return self._safely(self._renew, key, holder)
+
+        def keep_renewing() -> None:
             while not over.wait(self.lease / 3):
                 with suppress(StoreUnavailable):  # the next append will say so
-                    self._safely(self._renew, key, holder)
+                    renewed()
 
         if not self._safely(self._take, key, holder, id.encode("utf-8", "surrogatepass")):
             raise SessionBusy(id)
         self._holders[key] = holder
         try:
-            threading.Thread(target=renew, daemon=True).start()
+            threading.Thread(target=keep_renewing, daemon=True).start()
             yield append
         finally:
             over.set()
@@ -72,12 +78,20 @@ class LeasedStore(ABC):
             with suppress(StoreUnavailable):  # then the lease runs out
                 self._safely(self._release, key, holder)
 
+    def is_held(self, id: str) -> bool:
+        return self._safely(self._is_held, _key(id))
+
     def load(self, id: str) -> Entries:
-        lines = b"".join(self._safely(self._load, _key(id))).splitlines()
+        entries: Entries = []
+        rows, check = self._safely(self._load, _key(id)), log_checker()
         try:
-            return [dict(json.loads(line)) for line in lines]
-        except (ValueError, TypeError) as error:
-            raise SessionError(f"Session {id!r} in {self} is damaged: {error}") from None
+            for line in (line for row in rows for line in row.splitlines()):
+                check(entry := json.loads(line))
+                entries.append(entry)
+        except DAMAGE as error:
+            where = f"Session {id!r} in {self}, entry {len(entries) + 1}"
+            raise SessionError(f"{where}: {error!s:.200}. It is left as it is.") from None
+        return entries
 
     def ids(self) -> list[str]:
         return [id.decode("utf-8", "surrogatepass") for id in self._safely(self._ids)]
@@ -90,10 +104,10 @@ class LeasedStore(ABC):
         try:
             return operation(*values)
         except self.errors as error:
-            cause = " ".join(str(error).split()) or type(error).__name__
+            cause = str(error) or type(error).__name__
         for password in self._passwords:
             cause = cause.replace(password, "***")
-        raise StoreUnavailable(f"Can't use the store {self}: {cause}")
+        raise StoreUnavailable(f"Can't use the store {self}: {' '.join(cause.split())}")
 
     # ---- Each database's part. Every one is atomic, and goes by the database's clock ----
     @abstractmethod
@@ -105,7 +119,10 @@ class LeasedStore(ABC):
         """Become the holder, unless another's lease is still running."""
 
     @abstractmethod
-    def _renew(self, key: str, holder: str) -> None: ...
+    def _renew(self, key: str, holder: str) -> bool: ...
+
+    @abstractmethod
+    def _is_held(self, key: str) -> bool: ...
 
     @abstractmethod
     def _release(self, key: str, holder: str) -> None: ...

@@ -2,9 +2,11 @@
 
     agent = Agent(llm, tools, addons=[Sessions("postgresql://user:password@host/database")])
 
-It makes its own tables, whose names start with `hello_agents_`, and uses one connection.
+It makes its own tables, whose names start with `hello_agents_`, and uses up to 8 connections.
 """
 
+from concurrent.futures import wait
+from contextlib import suppress
 from typing import Any
 
 from addons.extras import needs
@@ -20,39 +22,37 @@ with needs("postgres", "A PostgreSQL store"):
 class PostgresStore(SQLStore):
     errors = (psycopg.Error, OSError, UnicodeError)
     NOW = "extract(epoch FROM clock_timestamp())"
+    CONNECTIONS = 8
     KEEP_ROW = "FOR SHARE"
     HAS_SCHEMA = "SELECT 1 WHERE to_regclass('hello_agents_schema') IS NOT NULL"
 
     def __init__(self, url: str, lease: float = LEASE) -> None:
-        self._url = f"postgresql://{url.partition('://')[2]}"
+        self._url = url
         name, passwords = without_passwords(url)
         super().__init__(name, lease, passwords)
 
-    def _connect(self) -> Any:
+    def _connect(self, idle: Any) -> Any:
+        if idle:
+            with suppress(psycopg.OperationalError):  # the server may have hung up since
+                idle.pgconn.consume_input()  # its last words,
+                idle.pgconn.consume_input()  # and then the end
+                return idle
         # No prepared statements, which a pooler in front of the server may not keep.
         return psycopg.connect(
             self._url, autocommit=True, prepare_threshold=None, connect_timeout=TIMEOUT
         )
 
-    def _execute(self, statement: str, values: tuple[Any, ...]) -> Rows:
-        try:  # has the server hung up since the last use? Read its last words, then the end
-            self._db.pgconn.consume_input()
-            self._db.pgconn.consume_input()
-        except psycopg.OperationalError:
-            self._db = self._connect()
-        db = self._db
-
+    def _execute(self, db: Any, statement: str, values: tuple[Any, ...]) -> Rows:
         def ask() -> Rows:
             cursor = db.execute(statement.replace("?", "%s"), values or None)
             return list(cursor) if cursor.description else []
 
         answer = in_thread(ask)  # psycopg would wait for ever on a server that is silent
-        try:
-            return answer.result(TIMEOUT)
-        except TimeoutError:
-            self._db = None
+        if wait([answer], TIMEOUT).not_done or answer.exception():
             answer.add_done_callback(lambda _: db.close())
-            raise TimeoutError(f"no answer in {TIMEOUT} s") from None
+        if not answer.done():
+            raise TimeoutError(f"no answer in {TIMEOUT} s")
+        return answer.result()
 
     def _create(self) -> None:
         # Sent as one text, this is one transaction. Without the lock, two first users collide.

@@ -10,7 +10,7 @@ from typing import Any
 
 from addons.extras import needs
 from addons.stores.leased import LEASE, TIMEOUT, VERSION, LeasedStore
-from addons.stores.urls import without_passwords
+from addons.stores.urls import ENCODE, without_passwords
 
 with needs("redis", "Redis"):
     import redis
@@ -24,12 +24,11 @@ local hold, lines, ids, holder = KEYS[1], KEYS[2], KEYS[3], ARGV[1]
 local time = redis.call('TIME')
 local now = time[1] + time[2] / 1e6
 """
-TAKE = """
-if tonumber(redis.call('HGET', hold, 'expires') or 0) > now then return 0 end
-redis.call('HSET', hold, 'holder', holder, 'expires', now + ARGV[2], 'id', ARGV[3])
-"""
+IF_FREE = "if tonumber(redis.call('HGET', hold, 'expires') or 0) > now then return 0 end "
 IF_HELD = "if redis.call('HGET', hold, 'holder') ~= holder then return 0 end "
-RENEW = IF_HELD + "redis.call('HSET', hold, 'expires', now + ARGV[2])"
+EXTEND = "redis.call('HSET', hold, 'expires', now + ARGV[2]) "
+TAKE = IF_FREE + EXTEND + "redis.call('HSET', hold, 'holder', holder, 'id', ARGV[3])"
+RENEW = IF_HELD + EXTEND
 RELEASE = IF_HELD + "redis.call('DEL', hold)"
 ID = "redis.call('HGET', hold, 'id')"
 APPEND = IF_HELD + f"redis.call('RPUSH', lines, ARGV[2]) redis.call('SADD', ids, {ID})"
@@ -39,13 +38,21 @@ DELETE = IF_HELD + f"redis.call('DEL', lines) redis.call('SREM', ids, {ID})"
 def connect(url: str, timeout: float) -> Any:
     """A client that sends each command once. Left alone, redis-py may repeat an append."""
     name, _ = without_passwords(url)
-    scheme, _, rest = url.partition("://")
-    if not (number := name.partition("://")[2].partition("/")[2] or "0").isdecimal():
-        raise ValueError(f"A Redis database is a number, not {number!r}")  # it would mean 0
-    return redis.Redis.from_url(
-        f"{scheme.lower()}://{rest}", socket_timeout=timeout, socket_connect_timeout=timeout,
-        retry=Retry(NoBackoff(), 0), max_connections=10_000,
-    )  # fmt: skip
+    if not (name.partition("://")[2].partition("/")[2] or "0").isdecimal():  # it would mean 0
+        raise ValueError("A Redis database is a number, as in redis://host:6379/0")
+    try:
+        client = redis.Redis.from_url(
+            url, socket_timeout=timeout, socket_connect_timeout=timeout,
+            retry=Retry(NoBackoff(), 0), max_connections=10_000,
+        )  # fmt: skip
+        pool = client.connection_pool
+        pool.connection_kwargs["decode_responses"] = False  # an id need not be valid UTF-8
+        pool.connection_class(**pool.connection_kwargs)  # it tries the URL's options, offline
+    except TypeError as error:
+        raise ValueError(f"That Redis URL has an unknown option: {error}") from None
+    except ValueError:  # its words may quote the password
+        raise ValueError(f"Can't read that Redis URL. Check its port. {ENCODE}") from None
+    return client
 
 
 class RedisStore(LeasedStore):
@@ -71,8 +78,11 @@ class RedisStore(LeasedStore):
     def _take(self, key: str, holder: str, id: bytes) -> bool:
         return self._script(TAKE, key, holder, self.lease, id)
 
-    def _renew(self, key: str, holder: str) -> None:
-        self._script(RENEW, key, holder, self.lease)
+    def _renew(self, key: str, holder: str) -> bool:
+        return self._script(RENEW, key, holder, self.lease)
+
+    def _is_held(self, key: str) -> bool:
+        return not self._script(IF_FREE, key, "")
 
     def _release(self, key: str, holder: str) -> None:
         self._script(RELEASE, key, holder)

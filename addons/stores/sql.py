@@ -9,6 +9,7 @@ import threading
 import time
 from abc import abstractmethod
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 from addons.stores.leased import TIMEOUT, VERSION, LeasedStore
@@ -31,44 +32,52 @@ class SQLStore(LeasedStore):
     NOW: str  # the time in seconds
     KEEP_ROW = ""  # stops a takeover between an append's check and its write
     HAS_SCHEMA: str  # gives a row if the tables are there
+    CONNECTIONS = 1  # at most, opened as they are needed
 
     def __init__(self, name: str, lease: float, passwords: Iterable[str] = ()) -> None:
-        self._db: Any = None
+        self._start_pool()
         self._gave_up = 0.0  # when a long wait last failed
-        self._lock, self._process = threading.Lock(), os.getpid()
         super().__init__(name, lease, passwords)
 
-    @abstractmethod
-    def _connect(self) -> Any: ...
+    def _start_pool(self) -> None:
+        self._idle: list[Any] = []
+        self._turns, self._process = threading.Semaphore(self.CONNECTIONS), os.getpid()
 
     @abstractmethod
-    def _execute(self, statement: str, values: tuple[Any, ...]) -> Rows: ...
+    def _connect(self, idle: Any) -> Any:
+        """The idle connection, if there is one and it is still good, or else a new one."""
+
+    @abstractmethod
+    def _execute(self, db: Any, statement: str, values: tuple[Any, ...]) -> Rows:
+        """If this raises, the connection is not used again."""
 
     @abstractmethod
     def _create(self) -> None: ...
 
     def _sql(self, statement: str, *values: Any) -> Rows:
-        if self._process != os.getpid():  # after a fork, the connection is the parent's
-            self._db, self._lock, self._process = None, threading.Lock(), os.getpid()
+        if self._process != os.getpid():  # after a fork, the connections are the parent's
+            self._start_pool()
         asked = time.monotonic()
-        with self._lock:
+        with self._turns:
             if asked < self._gave_up:  # or each thread in the queue would wait as long, in turn
                 raise TimeoutError(f"no answer in {TIMEOUT} s")
-            began = time.monotonic()
+            began, db = time.monotonic(), None
+            with suppress(IndexError):
+                db = self._idle.pop()
             try:
-                self._db = self._db or self._connect()
-                return self._execute(statement, values)
+                rows = self._execute(db := self._connect(db), statement, values)
             except self.errors:
                 if time.monotonic() - began > TIMEOUT / 2:
                     self._gave_up = time.monotonic()
                 raise
+            self._idle.append(db)
+            return rows
 
     def close(self) -> None:
-        """End the connection. Using the store again opens a new one."""
-        with self._lock:
-            if self._db:
-                self._db.close()
-            self._db = None
+        """End the idle connections. Using the store again opens new ones."""
+        with suppress(IndexError):
+            while True:
+                self._idle.pop().close()
 
     def _prepare(self) -> int:
         if not self._sql(self.HAS_SCHEMA):  # once they exist, no right to create tables is needed
@@ -82,9 +91,15 @@ class SQLStore(LeasedStore):
             WHERE hello_agents_sessions.expires < {self.NOW} RETURNING 1"""
         return bool(self._sql(statement, key, id, holder, self.lease))
 
-    def _renew(self, key: str, holder: str) -> None:
-        statement = f"UPDATE hello_agents_sessions SET expires = {self.NOW} + ?"
-        self._sql(f"{statement} WHERE key = ? AND holder = ?", self.lease, key, holder)
+    def _renew(self, key: str, holder: str) -> bool:
+        statement = f"""
+            UPDATE hello_agents_sessions SET expires = {self.NOW} + ?
+            WHERE key = ? AND holder = ? RETURNING 1"""
+        return bool(self._sql(statement, self.lease, key, holder))
+
+    def _is_held(self, key: str) -> bool:
+        statement = f"SELECT 1 FROM hello_agents_sessions WHERE key = ? AND expires >= {self.NOW}"
+        return bool(self._sql(statement, key))
 
     def _release(self, key: str, holder: str) -> None:
         self._sql(f"DELETE FROM {HELD} AND NOT {HAS_ENTRIES}", key, holder)

@@ -7,7 +7,7 @@ Three slashes lead to a relative path, and four to an absolute one. It needs a l
 
 import re
 import sqlite3
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
@@ -24,12 +24,16 @@ class SQLiteStore(SQLStore):
 
     def __init__(self, url: str, lease: float = LEASE) -> None:
         if not (found := re.fullmatch(r"(?i)sqlite:///(?!:memory:)([^?]+)", url)):
-            raise ValueError(f"Write sqlite:///relative.db or sqlite:////absolute.db, not {url!r}")
+            raise ValueError(
+                "Write sqlite:///relative.db or sqlite:////absolute.db, with no options"
+            )
         self.path = Path(found[1]).expanduser().absolute()  # a tool may change directory
         self.files = [Path(f"{self.path}{end}") for end in ("", "-wal", "-shm", ".lock")]
         super().__init__(f"sqlite:///{self.path}", lease)
 
-    def _connect(self) -> sqlite3.Connection:
+    def _connect(self, idle: sqlite3.Connection | None) -> sqlite3.Connection:
+        if idle:
+            return idle
         self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         # Of two processes that turn on WAL at once, SQLite refuses one without waiting.
         with FileLock(f"{self.path}.lock", TIMEOUT):
@@ -40,9 +44,14 @@ class SQLiteStore(SQLStore):
             db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")
         return db
 
-    def _execute(self, statement: str, values: tuple[Any, ...]) -> Rows:
-        return list(self._db.execute(statement, values))
+    def _execute(self, db: Any, statement: str, values: tuple[Any, ...]) -> Rows:
+        try:
+            return list(db.execute(statement, values))
+        except sqlite3.Error:
+            db.close()
+            raise
 
     def _create(self) -> None:
         schema = SCHEMA.format(bytes="BLOB", serial="INTEGER")
-        self._db.executescript(f"BEGIN IMMEDIATE; {schema} COMMIT")
+        with closing(self._connect(None)) as db:
+            db.executescript(f"BEGIN IMMEDIATE; {schema} COMMIT")

@@ -19,6 +19,7 @@ import requests
 
 from addons.models.scripted import Scripted, call
 from addons.sessions import SessionBusy, Sessions
+from addons.stores.transfer import copy_sessions
 from hello_agents import Agent, Json, Reply, Request
 
 demo = Demo(__file__)
@@ -145,7 +146,7 @@ with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder, chdir(fo
     Path("bakery/prices.py").write_bytes(b"def cut(price, percent):\n    return price - percent\n")
     assistant.fetch("bakery", WORKSPACE)
     print("in the folder:", new_agent("saved").run(assistant.REPORT, session_id="main").answer)
-    print("sessions copied:", Sessions("saved").copy(DATABASE))
+    print("sessions copied:", copy_sessions("saved", DATABASE))
     same = Sessions(DATABASE).load("main") == Sessions("saved").load("main")
     print("the same log in the database:", same)
 

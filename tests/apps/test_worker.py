@@ -11,11 +11,12 @@ from contextlib import ExitStack
 
 import pytest
 
-from addons.sessions import SessionBusy, SessionError
+from addons.sessions import SessionBusy, SessionError, Sessions
 from tests.support.command import ROOT, command
 from tests.support.services import Temporal, free_port, need_module, until
 
 pytestmark = pytest.mark.slow
+CANCELLED = {"id": "", "status": "paused", "reason": "cancelled", "answer": "", "approvals": []}
 AGENT = """
 import os, time
 from pathlib import Path
@@ -183,6 +184,9 @@ def test_mistakes_are_named(team, tmp_path):
         team.submit("job", "长" * 100)
     done = command("worker", "--temporal", f"127.0.0.1:{free_port()}", cwd=tmp_path)
     assert (done.returncode, "temporal server start-dev" in done.stderr) == (1, True)
+    for name in "TEMPORAL_NAMESPACE", "TEMPORAL_PROFILE":
+        done = command("worker", *team.flags, cwd=tmp_path, env={name: "nope"})
+        assert (done.returncode, "nope" in done.stderr) == (1, True)
 
 
 def test_the_commands(team, tmp_path):
@@ -196,3 +200,38 @@ def test_the_commands(team, tmp_path):
     assert runs("approve", id, re.search(r"(?m)^(\w+) refund$", paused.stderr)[1]).returncode == 0
     assert runs("wait", id).stdout == "paid\n"
     assert "no run under way" in runs("cancel", id).stderr
+
+
+def test_a_cancel_straight_after_a_submit_or_a_yes_is_never_lost(team):
+    team.hire(), team.go()
+    team.wait(team.submit("warm up"), 120)
+    for task in "refund 1", "refund 2", "refund 3":
+        team.cancel(id := team.submit(task))
+        until(lambda id=id: team._stands(id).name != "RUNNING")
+        assert team.wait(id) | {"id": ""} == CANCELLED
+
+
+def test_a_cancel_with_no_worker_outranks_a_yes_and_ends_the_wait(team):
+    first = team.hire()
+    ids = [team.submit("refund 1"), team.submit("refund 2")]
+    [request], _ = (team.wait(id, 120)["approvals"] for id in ids)
+    first.terminate()
+    first.wait(60)
+    team.decide(ids[0], request["id"], True)
+    Sessions(team.store).delete(ids[1])
+    team.cancel(ids[0]), team.cancel(ids[1])
+    team.hire()
+    assert (team.wait(ids[0], 120) | {"id": ""}, team.bills()) == (CANCELLED, [])
+    until(lambda: team._stands(ids[1]).name == "CANCELED")
+
+
+def test_mistyped_signals_block_nothing_and_no_text_allows(team, temporal):
+    team.hire()
+    [request] = team.wait(id := team.submit("refund 7"), 120)["approvals"]
+    signal = "workflow", "signal", "-w", f"{team.queue}/{id}", "--name"
+    temporal.cli(*signal, "approve")
+    temporal.cli(*signal, "approve", "--input", "7")
+    temporal.cli(*signal, "deny", "--input", '"other"', "--input", '"too dear"')
+    team.decide(id, request["id"], "allow")
+    assert team.wait(id, 120)["answer"].endswith("The user said: allow")
+    assert team.bills() == []

@@ -76,6 +76,15 @@ def untied(text):
     return [b[0] for b in BLOCK.finditer(text) if not b["kind"] and b["language"] not in FREE]
 
 
+def prose(page):
+    return re.sub(r"`[^`\n]*`", lambda m: m[0].replace("](", ""), BLOCK.sub("", read(page)))
+
+
+def anchors(page):
+    titles = re.findall(r"(?m)^#+ (.*)", prose(page))
+    return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
+
+
 if __name__ == "__main__":
     for lesson in LESSONS:
         if lesson.name.startswith(tuple(sys.argv[1:]) or ""):

@@ -17,9 +17,10 @@ from tests.course.course import (
     read,
     variants,
 )
-from tests.course.refresh import BLOCK, definitions, refreshed, untied
+from tests.course.refresh import BLOCK, anchors, definitions, prose, refreshed, untied
 
 MAP, CORE = COURSE / "README.md", LESSONS[:12]
+CHINESE = "README.zh-CN.md"
 PAGES = [page for lesson in LESSONS for page in sorted(lesson.glob("README*.md"))]
 each_lesson = pytest.mark.parametrize("lesson", LESSONS, ids=lambda lesson: lesson.name)
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda p: f"{p.parent.name}/{p.name}")
@@ -40,15 +41,6 @@ def shipped(lesson):
     return settings["SHIPPED"]
 
 
-def prose(page):
-    return re.sub(r"`[^`\n]*`", lambda m: m[0].replace("](", ""), BLOCK.sub("", read(page)))
-
-
-def anchors(page):
-    titles = re.findall(r"(?m)^#+ (.*)", prose(page))
-    return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
-
-
 def test_every_numbered_folder_is_proved():
     assert LESSONS
     assert {path.parent for path in COURSE.glob("[0-9][0-9]_*/*.py")} == set(LESSONS)
@@ -59,6 +51,21 @@ def test_the_map_lists_the_core_lessons_and_each_leads_to_the_next():
         title = read(lesson / "README.md").partition("\n")[0].lstrip("# 0")
         assert f"[{title}]({lesson.name}/README.md)" in read(MAP)
         assert f"](../{after}README.md)" in read(lesson / "README.md")
+
+
+@each_lesson
+def test_the_map_lists_it(lesson):
+    assert f"]({lesson.name}/README." in read(MAP)
+    assert f"]({lesson.name}/README." in read(COURSE / CHINESE)
+
+
+@pytest.mark.parametrize("folder", [ROOT, COURSE, *CORE], ids=lambda folder: folder.name)
+def test_the_chinese_page_has_the_same_blocks_and_parts_as_the_english(folder):
+    def outline(page):
+        parts = r"(?m)^(#+|\d+\.|\|) "  # headings, numbered items and the rows of tables
+        return re.findall(r"(?ms)^```.*?^```", read(page)), re.findall(parts, prose(page))
+
+    assert outline(folder / CHINESE) == outline(folder / "README.md")
 
 
 @each_lesson
@@ -94,7 +101,9 @@ def test_code_blocks_match_their_files(page):
     assert read(page) == refreshed(page, ["code"]), "Run: python -m tests.course.refresh"
 
 
-@pytest.mark.parametrize("page", [MAP, *PAGES], ids=lambda p: f"{p.parent.name}/{p.name}")
+@pytest.mark.parametrize(
+    "page", [MAP, COURSE / CHINESE, *PAGES], ids=lambda p: f"{p.parent.name}/{p.name}"
+)
 def test_links_and_commands_lead_somewhere(page):
     for link in re.findall(r"\]\((?!https?://)([^)\s]+)\)", prose(page)):
         path, _, anchor = unquote(link).partition("#")

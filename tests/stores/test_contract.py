@@ -16,6 +16,7 @@ from addons.sessions import (
     Sessions,
     open_store,
 )
+from addons.stores.transfer import copy_sessions
 from addons.subagents import Subagents
 from hello_agents import Agent
 from tests.support.services import slow_if_served
@@ -181,22 +182,35 @@ def everything(store):
 def test_sessions_copy_out_and_back_in_with_their_children(store):
     sessions, other = family(store, "s", "会话\0"), MemoryStore()
     before = everything(store)
-    assert (sessions.copy(other, "s"), len(other.ids())) == (1, 2)
-    assert (sessions.copy(other), everything(other)) == (1, before)
+    assert (copy_sessions(store, other, "s"), len(other.ids())) == (1, 2)
+    assert (copy_sessions(store, other), everything(other)) == (1, before)
     sessions.delete("s")
-    assert (Sessions(other).copy(store), everything(store)) == (1, before)
+    assert (copy_sessions(other, store), everything(store)) == (1, before)
 
 
 def test_a_second_copy_adds_what_is_new_and_overwrites_nothing(store):
     source = family(MemoryStore(), "s")
-    source.copy(store)
+    copy_sessions(source.store, store)
     put(source.store, "s", said("more"))
-    assert (source.copy(store), source.copy(store)) == (1, 0)
+    assert (copy_sessions(source.store, store), copy_sessions(source.store, store)) == (1, 0)
     assert everything(store) == everything(source.store)
     put(store, "s", said("here"))
     put(source.store, "s", said("there"))
     with pytest.raises(SessionError, match="has a different session 's'"):
-        source.copy(store)
+        copy_sessions(source.store, store)
     assert store.load("s")[-1] == said("here")
     with pytest.raises(SessionError, match="no session 'x'"):
-        source.copy(store, "x")
+        copy_sessions(source.store, store, "x")
+
+
+def test_a_child_that_is_at_work_keeps_its_whole_family_from_deletion(store):
+    sessions = family(store, "s")
+    with store.hold(max(store.ids())), pytest.raises(SessionBusy):
+        sessions.delete("s")
+    assert len(store.ids()) == 2
+
+
+def test_an_empty_append_changes_nothing(store):
+    put(store, "s", said("1"))
+    put(store, "s")
+    assert store.load("s") == [said("1")]

@@ -1,5 +1,6 @@
 """Processes that race, die and freeze, and servers that go away. This file is also the holder."""
 
+import hashlib
 import os
 import signal
 import subprocess
@@ -20,6 +21,7 @@ from addons.sessions import (
     StoreUnavailable,
     open_store,
 )
+from addons.subagents import Subagents
 from hello_agents import Agent
 from tests.support.command import ROOT
 from tests.support.services import PASSWORD, Postgres, Redis, free_port, until
@@ -123,6 +125,38 @@ def test_only_a_holder_can_append_or_delete(url):
         with pytest.raises(SessionLost, match="no longer holds session 's'"):
             change()
     assert store.load("s") == [said("1")]
+
+
+def test_a_late_holders_subagent_runs_nothing_either(url):
+    paid, store = [], open_store(url)
+
+    def pay():
+        paid.append(1)
+
+    def freeze(request):
+        key = hashlib.sha256(b"s").hexdigest()
+        store._release(key, store._holders[key])  # as if its lease had run out, and been taken
+        return call("pay")
+
+    model = Scripted([call("task", prompt="Pay."), freeze, "Paid.", "Done."])
+    with pytest.raises(SessionLost, match="'s'"):
+        Agent(model, [pay], [Sessions(store), Subagents()]).run("Go.", session_id="s")
+    assert paid == []
+
+
+@pytest.mark.parametrize("entry", [{"type": "call_started"}, {"role": 5}, {"role": "tool"}])
+def test_a_damaged_entry_is_named(url, entry):
+    with (store := open_store(url)).hold("s") as append:
+        append([said("1"), entry])
+    with pytest.raises(SessionError, match=r"'s' in .*, entry 2: "):
+        store.load("s")
+
+
+def test_a_row_that_was_edited_by_hand_still_opens(sqlite_url):
+    with (store := open_store(sqlite_url)).hold("s") as append:
+        append([said("a secret 汉")])
+    store._sql("UPDATE hello_agents_entries SET lines = replace(lines, 'secret', 'xxx')")
+    assert store.load("s") == [said("a xxx 汉")]
 
 
 def test_a_reader_never_sees_half_an_append(url):
@@ -233,7 +267,7 @@ def test_no_error_shows_the_password(name, request):
     server = request.getfixturevalue(name)
     edits = [
         (PASSWORD, f"{PASSWORD}-wrong"), (str(server.port), str(free_port())),
-        *((PASSWORD, f"x{odd}{PASSWORD}") for odd in ("@", "/", "?", "#", "%zz", " ", "[")),
+        *((PASSWORD, f"x{odd}{PASSWORD}") for odd in [*"@/?# [＃：", "%zz", "  "]),
         (str(server.port), "port"), (f"{server.port}/", f"{server.port}/none"),
         ("://", ":/"), ("://", "x://"),
     ]  # fmt: skip

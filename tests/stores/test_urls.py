@@ -23,16 +23,26 @@ def test_anything_else_is_a_folder(where):
 @pytest.mark.parametrize(
     ("url", "words"),
     [
-        ("mysql://root:pw@127.0.0.1/db", "No store has the scheme mysql"),
+        ("mysql://root:pw@127.0.0.1/db", "doesn't begin with"),
+        ('"postgresql://u:pw@127.0.0.1:1/db"', "Is there a quote"),
+        ("jdbc:postgresql://127.0.0.1:1/db", "doesn't begin with"),
+        ("postgresql//u:pw@127.0.0.1:1/db", "doesn't begin with"),
+        ("host=127.0.0.1 password=pw", "doesn't begin with"),
+        ("sqlite3:///a.db", "doesn't begin with"),
+        ("redis+tls://:pw@127.0.0.1:1", "doesn't begin with"),
+        ("redis://:pw@127.0.0.1:1?ssl=true", "unknown option.*'ssl'"),
+        ("redis://:pw＃@127.0.0.1:1", "percent-encode"),
+        ("redis://:pw＠127.0.0.1:1", "percent-encode"),
+        ("redis://:a[pw]b@127.0.0.1:1", "percent-encode"),
         ("sqlite://two.db", "Write sqlite:///relative.db"),
         ("sqlite:one.db", "Write sqlite:///relative.db"),
         ("sqlite:///:memory:", "Write sqlite:///relative.db"),
     ],
 )
 def test_a_wrong_url_never_becomes_a_folder(url, words):
-    with pytest.raises(ValueError, match=words):
+    with pytest.raises(ValueError, match=words) as error:
         Sessions(url)
-    assert list(Path().iterdir()) == []
+    assert (list(Path().iterdir()), "pw" in str(error.value)) == ([], False)
 
 
 def test_a_file_that_is_no_database_is_named_and_left_alone():
@@ -77,9 +87,11 @@ def test_the_store_may_be_named_in_the_env_file(serve):
 
 
 @pytest.mark.slow
-def test_the_flag_replaces_a_prototypes_own_store(serve):
+def test_the_flag_or_the_variable_replaces_a_prototypes_own_store(serve):
     imports = "from addons.sessions import Sessions\nfrom hello_agents import *\n"
     Path("a.py").write_text(imports + "agent = Agent(LLM(), [], [Sessions('own')])", "utf-8")
     flags = "--agent", "a.py", "--session", "s", "--store", "sqlite:///s.db"
     command(*flags, "Hi.", cwd=".", server=serve())
-    assert (Sessions("sqlite:///s.db").list(), Sessions("own").list()) == (["s"], [])
+    env = {"HELLO_AGENTS_STORE": "sqlite:///s.db"}
+    command("--agent", "a.py", "--session", "t", "Hi.", cwd=".", server=serve(), env=env)
+    assert (Sessions("sqlite:///s.db").list(), Sessions("own").list()) == (["s", "t"], [])

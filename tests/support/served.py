@@ -77,8 +77,10 @@ def serving(*flags, **options):
     """`hello-agents serve` in a process of its own, which is `client.process`."""
     with start("serve", "--port", 0, *flags, **options) as process:
         try:
-            line = process.stderr.readline()
-            assert line.startswith("Serving at "), line + process.stderr.read()
+            said = [""]
+            while not (line := process.stderr.readline()).startswith("Serving at "):
+                said.append(line)
+                assert line, "".join(said)
             client = Client(line.split()[-1].removesuffix("/v1"))
             client.process = process
             yield client

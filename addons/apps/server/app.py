@@ -6,6 +6,7 @@
 whoever gets past the gate can use every session whose id they know.
 """
 
+import asyncio
 import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -27,7 +28,8 @@ from addons.apps.server import chat, session_routes
 from addons.apps.server.gate import Gate
 from addons.apps.server.live import Runs
 from addons.apps.server.protocol import Refusal, refusal_for, reply
-from addons.sessions import SessionError
+from addons.hosting import log_failure
+from addons.sessions import SessionError, StoreUnavailable
 from hello_agents import Agent
 
 MAX_RUNS = 200
@@ -48,7 +50,7 @@ def create_app(
     @asynccontextmanager
     async def lifespan(app: Starlette) -> AsyncIterator[None]:
         yield
-        await runs.stop_all(0 if runs.stopping else GRACE)
+        await runs.stop_all(GRACE)
 
     routes = [
         Route("/health", _health),
@@ -64,10 +66,10 @@ def create_app(
         Route(session + "/approvals/{approval}", session_routes.decide, methods=["POST"]),
         Route(session + "/cancel", session_routes.cancel, methods=["POST"]),
     ]
-    handlers = dict.fromkeys([Refusal, SessionError, HTTPException, Exception], _as_error)
+    handlers = dict.fromkeys([Refusal, SessionError, OSError, HTTPException, Exception], _as_error)
     app = Starlette(False, routes, [Middleware(Gate, token)], handlers, lifespan=lifespan)
     app.state.runs, app.state.max_body, app.state.heartbeat = runs, max_body, heartbeat
-    app.state.tasks, app.state.watchers = set(), 0
+    app.state.tasks, app.state.watchers = set(), set()
     return app
 
 
@@ -87,7 +89,9 @@ async def _as_error(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         words = f"{error.detail}: {request.method} {request.scope['path']:.200}"
         error = Refusal(error.status_code, "unknown_route", words, error.headers)
-    return refusal_for(error).response()
+    elif isinstance(error, SessionError | OSError):  # a route's only files are the store's
+        log_failure(request.path_params.get("id", ""), error)
+    return refusal_for(StoreUnavailable() if isinstance(error, OSError) else error).response()
 
 
 class Server(uvicorn.Server):
@@ -95,12 +99,14 @@ class Server(uvicorn.Server):
 
     def __init__(self, app: Starlette) -> None:
         settings = uvicorn.Config(
-            app, log_config=None, access_log=False, ws="none", timeout_graceful_shutdown=2,
+            app, log_config=None, access_log=False, ws="none", lifespan="off",
+            timeout_graceful_shutdown=2,
             timeout_keep_alive=75,  # longer than clients keep a connection, so they close it first
         )  # fmt: skip
         super().__init__(settings)
         self.runs: Runs = app.state.runs
 
     async def shutdown(self, sockets: list[socket] | None = None) -> None:
-        await self.runs.stop_all(GRACE)
+        await self.runs.stop_all(GRACE, give_up=lambda: self.force_exit)  # a second Ctrl-C
+        await asyncio.sleep(0.05)  # for their last words to go out
         await super().shutdown(sockets)

@@ -24,9 +24,9 @@ from addons.apps.server.protocol import (
     refusal_for,
     reply,
 )
-from addons.hosting import VERSION
 from addons.sessions import new_session_id
-from hello_agents import Json, text_of
+from addons.status import FINISHED, VERSION
+from hello_agents import Json
 
 MODEL = "hello-agents"
 MAX_MESSAGES = 10_000
@@ -63,7 +63,7 @@ async def completions(request: Request) -> Response:
     texts = _texts(live, request.app.state.heartbeat)
     first = await anext(texts, "")  # until now, a failure can still have its own HTTP status
     if live.ended.is_set() and not first:
-        _finish(live)
+        _raise_unless_answered(live)
     return event_stream(_chunks(head, live, first, texts, bool(wants_usage)), headers)
 
 
@@ -76,8 +76,7 @@ def _conversation(messages: list[Any]) -> tuple[str, list[Json]]:
     for number, message in enumerate(messages):
         match message:
             case {"role": "system" | "developer"}:
-                text = _text(message, number)
-                instructions.append({"type": "instructions", "version": VERSION, "text": text})
+                instructions.append(_text(message, number))
             case {"role": "user" | "assistant" as role}:
                 history.append({"role": role, "content": _text(message, number)})
             case {"role": "tool" | "function"}:
@@ -86,15 +85,20 @@ def _conversation(messages: list[Any]) -> tuple[str, list[Json]]:
                 raise invalid(f"messages[{number}] needs a role: system, user or assistant")
     if not history or history[-1]["role"] != "user" or not history[-1]["content"].strip():
         raise invalid("The last message must be the user's, and not be empty")
-    return history[-1]["content"], [*instructions, *(m for m in history[:-1] if m["content"])]
+    note = {"type": "instructions", "version": VERSION, "text": "\n\n".join(instructions)}
+    earlier = [message for message in history[:-1] if message["content"]]
+    return history[-1]["content"], [note, *earlier] if instructions else earlier
 
 
 def _text(message: Json, number: int) -> str:
-    content = message.get("content")
-    for part in content if isinstance(content, list) else [content]:
-        if not isinstance(part.get("text") if isinstance(part, dict) else part or "", str):
-            raise invalid(f"messages[{number}] has content that is not text")
-    return text_of({"content": content})
+    content, texts = message.get("content"), []
+    for part in content if isinstance(content, list) else ["" if content is None else content]:
+        match part:
+            case str(text) | {"text": str(text)} | {"refusal": str(text)}:
+                texts.append(text)
+            case _:
+                raise invalid(f"messages[{number}] has content that is not text")
+    return "".join(texts)
 
 
 async def _stop_if_client_leaves(request: Request, live: Live) -> None:
@@ -105,12 +109,13 @@ async def _stop_if_client_leaves(request: Request, live: Live) -> None:
 
 async def _texts(live: Live, patience: float) -> AsyncIterator[str]:
     """What the agent says at each step. An empty text is a sign of life."""
-    gap, in_reply = "", False
+    gap, in_reply, due = "", False, time.monotonic() + patience
     pieces: list[str] = []  # of the latest reply
     async for news in live.follow(patience):
+        if news is None or time.monotonic() > due:  # a run can be busy, and say nothing for long
+            due = time.monotonic() + patience
+            yield ""
         match news:
-            case None:
-                yield ""
             case _, {"type": "text", "text": text}:
                 yield gap + text
                 pieces = pieces if in_reply else []
@@ -146,10 +151,14 @@ async def _chunks(
 
 
 def _finish(live: Live) -> str:
-    """The finish_reason of a run that has ended. Any other end is an error, never an answer."""
-    state = live.state()
-    if state["status"] in ("done", "limit"):
-        return "stop" if state["status"] == "done" else "length"
+    _raise_unless_answered(live)
+    return "stop" if live.state()["status"] == "done" else "length"
+
+
+def _raise_unless_answered(live: Live) -> None:
+    """A run that failed or paused is an error, and never an answer."""
+    if (state := live.state())["status"] in FINISHED:
+        return
     if live.job.error:
         refusal = refusal_for(live.job.error)
     else:

@@ -1,15 +1,19 @@
 """The runs that are under way in this process. Each is `agent.run` in a thread of its own."""
 
 import asyncio
+import logging
+import time
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from addons.approval import Verdict
-from addons.apps.server.protocol import Refusal
+from addons.apps.server.protocol import Refusal, refusal_for
 from addons.background import Job, for_caller
-from addons.hosting import hosted, log_failure, state_in, store_of, words_for
+from addons.hosting import hosted, log_failure, store_of, words_for
+from addons.sessions import StoreUnavailable
+from addons.status import state_from, status
 from addons.streaming import streaming
 from hello_agents import Agent, Json, Run
 
@@ -25,43 +29,48 @@ class Live:
     ) -> None:  # fmt: skip
         self.id, self.reason = id, ""
         self.events: list[tuple[int, Json]] = []  # each with the number of entries by then
-        self.begun, self.ended = asyncio.Event(), asyncio.Event()
-        self._news, self._on_end = asyncio.Event(), on_end
-        self._loop, self._told = asyncio.get_running_loop(), 0
-        self._has_task = task is not None
+        self.answerable = asyncio.Event()  # its task is in the store, or it has ended
+        self.ended, self._news, self._on_end = asyncio.Event(), asyncio.Event(), on_end
+        self._loop, self._told, self._has_task = asyncio.get_running_loop(), 0, task is not None
         agent = hosted(agent, decisions, why_stopped=lambda: self.reason)
         agent.hook("event", self._note, layer="wire")  # last, so an entry is stored by now
-        self.job = Job(agent, task, history, id, None, wake=partial(self._hand_over, self._end))
+        wake = partial(self._hand_over, self.end)
+        self.job = Job(agent, task, history, id, None, wake=wake, cancels_tools=False)
 
     # ---- In the run's threads ----
     def _note(self, run: Run, event: Json) -> None:
         if run.parent or event["type"] != "entry":
-            self._hand_over(self._add, [(self._told, for_caller(run, event))], False)
+            self._hand_over(self._add, [(self._told, for_caller(run, event))])
             return
         entries = enumerate(run.log[self._told :], self._told + 1)
-        news = [(number, {"type": "entry", "entry": entry}) for number, entry in entries]
+        self._hand_over(self._add, [(n, {"type": "entry", "entry": entry}) for n, entry in entries])
         self._told = len(run.log)
-        is_safe = not self._has_task or event["entry"].get("role") == "user"  # a crash keeps it
-        self._hand_over(self._add, news, is_safe)
+        if not self._has_task or event["entry"].get("role") == "user":
+            self._hand_over(self.answerable.set)
 
     def _hand_over(self, function: Callable[..., None], *arguments: Any) -> None:
         with suppress(RuntimeError):  # the server has gone
             self._loop.call_soon_threadsafe(function, *arguments)
 
     # ---- In the event loop ----
-    def _add(self, news: list[tuple[int, Json]], begun: bool) -> None:
+    def _add(self, news: list[tuple[int, Json]]) -> None:
         self.events += news
-        if begun:
-            self.begun.set()
         self._news.set()
         self._news = asyncio.Event()
 
-    def _end(self) -> None:
-        if self.job.error and self.events:
-            log_failure(self.id, self.job.error)
-        self._on_end()
-        self.ended.set()
-        self._add([], True)
+    @property
+    def got_session(self) -> bool:
+        """Until then, the session may turn out to be missing, or another process's."""
+        return bool(self.events)
+
+    def end(self) -> None:
+        """Let go of whoever waits. At shutdown, that can be before its tool has returned."""
+        if not self.ended.is_set():
+            if self.job.error:
+                log_failure(self.id, self.job.error)
+            self._on_end()
+            for signal in self.ended, self.answerable, self._news:
+                signal.set()
 
     def stop(self, reason: str) -> None:
         self.reason = self.reason or reason
@@ -74,13 +83,17 @@ class Live:
             if position < len(self.events):
                 position += 1
                 yield self.events[position - 1]
+                await asyncio.sleep(0)  # a long backlog must not keep other clients waiting
             elif not await within(patience, self._news):
                 yield None
 
     def state(self) -> Json:
-        log = self.job.run.log if self.job.run and self.ended.is_set() else []
-        state = state_in(self.id, log, running=not self.ended.is_set())
-        if self.job.error and self.ended.is_set():  # the store may not have taken that down
+        if not self.ended.is_set():
+            return state_from(self.id, [], running=True)
+        if not self.job.finished or not self.job.run:
+            return state_from(self.id, [status("paused", reason=SHUTDOWN)])
+        state = state_from(self.id, self.job.run.log)
+        if self.job.error:  # the store may not have taken that down
             state |= {"status": "failed", "reason": words_for(self.job.error), "answer": ""}
         return state
 
@@ -107,17 +120,24 @@ class Runs:
             raise Refusal(429, "too_many_runs", words, {"Retry-After": "1"})
         agent = streaming(self.agent) if stream else self.agent
         live = self.live[id] = Live(agent, id, task, history, decisions, partial(self.live.pop, id))
-        await live.begun.wait()
-        if live.job.error and not live.events:
-            raise live.job.error
+        await live.answerable.wait()
+        if (error := live.job.error) and not live.got_session:
+            raise refusal_for(StoreUnavailable() if isinstance(error, OSError) else error)
         return live
 
-    async def stop_all(self, seconds: float) -> None:
+    def here(self, id: str) -> Live | None:
+        return live if (live := self.live.get(id)) and live.got_session else None
+
+    async def stop_all(self, seconds: float, give_up: Callable[[], bool] = lambda: False) -> None:
         """A model's reply is left behind at once. A tool gets this long to finish."""
-        self.stopping = True
+        self.stopping, deadline = True, time.monotonic() + seconds
         for live in self.live.values():
             live.stop(SHUTDOWN)
-        await asyncio.gather(*(within(seconds, live.ended) for live in self.live.values()))
+        while self.live and time.monotonic() < deadline and not give_up():
+            await asyncio.sleep(0.05)
+        for live in list(self.live.values()):
+            logging.getLogger(__name__).warning("Session %r: left inside a tool", live.id)
+            live.end()
 
 
 async def within(seconds: float, event: asyncio.Event) -> bool:

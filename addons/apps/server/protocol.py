@@ -46,8 +46,6 @@ def refusal_for(error: BaseException) -> Refusal:
         return error
     known = (answer for kind, answer in KNOWN.items() if isinstance(error, kind))
     status, code = next(known, (500, "agent_error"))
-    if isinstance(error, SessionMissing):  # where the store is, is nobody's business
-        return Refusal(status, code, f"There is no session {error.args[0]!r}")
     return Refusal(status, code, words_for(error))
 
 

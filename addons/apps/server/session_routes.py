@@ -21,16 +21,9 @@ from addons.apps.server.protocol import (
     refusal_for,
     reply,
 )
-from addons.hosting import (
-    CANCELLED,
-    GOING,
-    ask_to_cancel,
-    look_at,
-    refusal,
-    state_of,
-    waiting_request,
-)
+from addons.hosting import denial, log_failure
 from addons.sessions import SessionError, Sessions, check_id, new_session_id
+from addons.status import CANCELLED, GOING, ask_to_cancel, read_state
 from hello_agents import Json
 
 POLL = 0.25  # seconds between looks at a run in another process, at least
@@ -60,24 +53,20 @@ async def decide(request: Request) -> Response:
     body, runs = await _body(request, "allow", "reason", "wait"), _runs(request)
     if (allow := field(body, "allow", bool)) is None:
         raise invalid('Say {"allow": true}, or {"allow": false, "reason": "..."}')
-    reason, approval_id = field(body, "reason", str), request.path_params["approval"]
-    verdict = allow or refusal(reason)
-    _, log = await run_in_threadpool(look_at, runs.store, _id(request))
-    waiting_request(log, approval_id)
-    live = await runs.start(_id(request), None, decisions={approval_id: verdict})
-    if not _was_taken(live, approval_id, verdict):
-        raise Refusal(409, "already_decided", "Somebody else has just decided otherwise")
+    verdict = allow or denial(field(body, "reason", str))
+    live = await runs.start(
+        _id(request), None, decisions={request.path_params["approval"]: verdict}
+    )
     return await _started(live, body)
 
 
 async def cancel(request: Request) -> Response:
-    if live := _runs(request).live.get(_id(request)):
+    if live := _runs(request).here(_id(request)):
         live.stop(CANCELLED)
         await within(1, live.ended)  # a tool is never interrupted, and may take longer
-        state = live.state()
     else:
         await run_in_threadpool(ask_to_cancel, _runs(request).store, _id(request))
-        state = await _state(request)
+    state = await _state(request)
     return reply(state, 202 if state["status"] in GOING else 200)
 
 
@@ -91,33 +80,36 @@ async def events(request: Request) -> Response:
     seen, app = request.headers.get("last-event-id") or "0", request.app.state
     if not re.fullmatch(r"[0-9]{1,12}", seen):
         raise invalid("Last-Event-ID must be the id of an event, which is a number")
-    if app.watchers >= MAX_WATCHERS:
+    await _state(request)  # a missing session is a 404, and no stream
+    if len(app.watchers) >= MAX_WATCHERS:
         words = f"This server has {MAX_WATCHERS} streams open, which is its limit"
         raise Refusal(429, "too_many_streams", words, {"Retry-After": "1"})
-    await _state(request)  # a missing session is a 404, and no stream
 
-    async def counted() -> AsyncIterator[str]:
-        app.watchers += 1
+    async def texts() -> AsyncIterator[str]:
         try:
             async for text in _watch(app.runs, _id(request), int(seen), app.heartbeat):
                 yield text
         except SessionError as error:
+            log_failure(_id(request), error)
             yield event(refusal_for(error).body, "error")
-        finally:
-            app.watchers -= 1
 
-    return event_stream(counted())
+    # The server's task for this request lasts as long as the stream, however that ends.
+    app.watchers.add(task := asyncio.current_task())
+    assert task
+    task.add_done_callback(app.watchers.discard)
+    return event_stream(texts())
 
 
 async def _watch(runs: Runs, id: str, seen: int, patience: float) -> AsyncIterator[str]:
     quiet_since = time.monotonic()
-    while not (live := runs.live.get(id)) or not live.events:
+    while not (live := runs.here(id)):
         began = time.monotonic()
-        state, log = await run_in_threadpool(look_at, runs.store, id)
+        state, log = await run_in_threadpool(read_state, runs.store, id)
         took = time.monotonic() - began
         for number, entry in enumerate(log[seen:], seen + 1):
             seen, quiet_since = number, began
             yield event({"type": "entry", "entry": entry}, "entry", number)
+            await asyncio.sleep(0)  # a long backlog must not keep other clients waiting
         if state["status"] not in GOING:
             yield event(state, "end")
         if state["status"] not in GOING or runs.stopping:
@@ -129,18 +121,13 @@ async def _watch(runs: Runs, id: str, seen: int, patience: float) -> AsyncIterat
     async for news in live.follow(patience):
         if news is None:
             yield HEARTBEAT
-        elif news[1]["type"] == "entry" and news[0] > seen:
-            yield event(news[1], "entry", news[0])
-        elif news[1]["type"] != "entry" and news[0] >= seen:
-            yield event(news[1], re.sub(r"\W", "_", str(news[1]["type"]), flags=re.ASCII))
+            continue
+        number, data = news
+        if data["type"] == "entry" and number > seen:
+            yield event(data, "entry", number)
+        elif data["type"] != "entry" and number >= seen:
+            yield event(data, re.sub(r"\W", "_", str(data["type"]), flags=re.ASCII))
     yield event(live.state(), "end")
-
-
-def _was_taken(live: Live, approval_id: str, verdict: bool | str) -> bool:
-    """Two people may answer at once. The log, written under the hold, says whose word counts."""
-    entries = (news["entry"] for _, news in live.events if news["type"] == "entry")
-    decided = (e for e in entries if e.get("type") == "approval" and e["id"] == approval_id)
-    return any((entry["verdict"] is True) == (verdict is True) for entry in decided)
 
 
 async def _started(live: Live, body: Json) -> Response:
@@ -158,9 +145,10 @@ async def _body(request: Request, *names: str) -> Json:
 
 
 async def _state(request: Request) -> Json:
-    if (live := _runs(request).live.get(_id(request))) and live.events:
+    if live := _runs(request).here(_id(request)):
         return live.state()
-    return await run_in_threadpool(state_of, _runs(request).store, _id(request))
+    state, _ = await run_in_threadpool(read_state, _runs(request).store, _id(request))
+    return state
 
 
 def _runs(request: Request) -> Runs:

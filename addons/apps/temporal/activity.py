@@ -18,8 +18,9 @@ with needs("temporal", "Temporal"):
 from addons.approval import waiting
 from addons.apps.temporal.workflow import ACTIVITY, AgentRun
 from addons.background import Job
-from addons.hosting import CANCELLED, hosted, log_failure, refusal, store_of
+from addons.hosting import denial, hosted, log_failure, store_of
 from addons.sessions import SessionBusy, StoreUnavailable
+from addons.status import CANCELLED
 from hello_agents import Agent, ProviderError
 
 BEAT = 1  # seconds between signs of life; news of a cancel comes back with one
@@ -36,9 +37,9 @@ def make_worker(client: Client, agent: Agent, queue: str, max_runs: int) -> Work
         def wake() -> None:
             loop.call_soon_threadsafe(ended.set)
 
-        verdicts = {id: allowed or refusal() for id, allowed in decided.items()}
-        own = hosted(agent, verdicts, why_stopped=lambda: reason)
-        job = Job(own, None, [], session_id, None, wake=wake)
+        verdicts = {id: allowed or denial() for id, allowed in decided.items()}
+        own = hosted(agent, verdicts, why_stopped=lambda: reason, is_attempt=True)
+        job = Job(own, None, [], session_id, None, wake=wake, cancels_tools=False)
         while not job.finished:  # also after a stop: a tool finishes, and its result is stored
             activity.heartbeat()
             try:
@@ -49,20 +50,7 @@ def make_worker(client: Client, agent: Agent, queue: str, max_runs: int) -> Work
                 about = activity.cancellation_details()
                 reason = CANCELLED if about and about.cancel_requested else "its worker stopped"
                 job.stop()
-        if reason == CANCELLED:
-            raise asyncio.CancelledError
-        if error := job.error:
-            is_passing = isinstance(error, SessionBusy | StoreUnavailable)
-            is_passing |= isinstance(error, ProviderError) and error.wait is not None
-            if not isinstance(error, SessionBusy):
-                log_failure(session_id, error)
-            # Only its kind goes to Temporal: its words may quote the conversation.
-            raise ApplicationError(type(error).__name__, non_retryable=not is_passing)
-        assert job.run
-        if reason and job.run.status == "paused":
-            raise ApplicationError("The worker stopped")  # so another takes it up
-        is_cancelled = job.run.reason == CANCELLED  # through the store, as a server does it
-        return [] if is_cancelled else [request["id"] for request in waiting(job.run.log)]
+        return _outcome(session_id, job, reason)
 
     return Worker(
         client, task_queue=queue, workflows=[AgentRun], activities=[resume],
@@ -70,3 +58,21 @@ def make_worker(client: Client, agent: Agent, queue: str, max_runs: int) -> Work
         max_heartbeat_throttle_interval=timedelta(seconds=BEAT),
         max_cached_workflows=0,  # a history is a few events, and no run should wait for this worker
     )  # fmt: skip
+
+
+def _outcome(session_id: str, job: Job, why_stopped: str) -> list[str]:
+    """Temporal tries an ApplicationError again, on any worker, unless it is told not to."""
+    if why_stopped == CANCELLED:
+        raise asyncio.CancelledError
+    if error := job.error:
+        log_failure(session_id, error)
+        may_pass = isinstance(error, SessionBusy | StoreUnavailable)
+        may_pass |= isinstance(error, ProviderError) and error.wait is not None
+        # Only its class goes to Temporal: its words may quote the conversation.
+        raise ApplicationError(type(error).__name__, non_retryable=not may_pass)
+    assert job.run
+    if why_stopped and job.run.status == "paused":
+        raise ApplicationError(why_stopped)
+    if job.run.reason == CANCELLED:  # through the store, which is quicker than Temporal
+        return []
+    return [request["id"] for request in waiting(job.run.log)]

@@ -13,7 +13,7 @@ import math
 import os
 import time
 from collections.abc import Coroutine
-from datetime import timedelta
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from addons.extras import needs
@@ -23,20 +23,11 @@ with needs("temporal", "Temporal"):
     from temporalio.exceptions import WorkflowAlreadyStartedError
     from temporalio.service import RPCError, RPCStatusCode
 
-from addons.approval import Verdict, decision
+from addons.approval import decision
 from addons.apps.flags import QUEUE
-from addons.apps.temporal.connection import connect
+from addons.apps.temporal.connection import TIMEOUT, connect
 from addons.apps.temporal.workflow import NAME
-from addons.hosting import (
-    CANCELLED,
-    GOING,
-    ask_to_cancel,
-    hold_patiently,
-    state_in,
-    state_of,
-    status,
-    waiting_request,
-)
+from addons.hosting import denial, waiting_request
 from addons.sessions import (
     SessionBusy,
     SessionError,
@@ -46,16 +37,25 @@ from addons.sessions import (
     check_id,
     new_session_id,
 )
+from addons.status import (
+    CANCELLED,
+    FINISHED,
+    GOING,
+    ask_to_cancel,
+    hold_patiently,
+    read_state,
+    state_from,
+    status,
+)
 from addons.threads import in_thread
 from hello_agents import Json
 
-TIMEOUT = timedelta(seconds=10)  # for Temporal to answer
 Result = TypeVar("Result")
 
 
 class NoRun(SessionError):
     def __str__(self) -> str:
-        return f"Temporal has no run under way for session {self.args[0]!r}: submit it"
+        return f"Temporal has no run under way for session {self.args[0]!r} on this queue"
 
 
 class Workers:
@@ -70,15 +70,16 @@ class Workers:
         check_id(id := new_session_id() if session_id is None else session_id)
         if (task is None and session_id is None) or (task is not None and not task.strip()):
             raise ValueError("Give a task, or the id of a session to carry on")
-        # Held throughout, so that a worker never finds the session without its task.
-        with hold_patiently(self.store, id) as append:
+        with hold_patiently(self.store, id) as append:  # so two who submit at once take turns
+            if self._stands(id) == WorkflowExecutionStatus.RUNNING:
+                raise SessionBusy(id)
             if task is None and not self.store.load(id):
                 raise SessionMissing(id, str(self.store))
+            append([status("queued", task=task)])  # first, or a worker might find no task
             start = self._client.start_workflow(
                 NAME, id, id=self._name(id), task_queue=self.queue, rpc_timeout=TIMEOUT
             )
             _finish(start, id)
-            append([status("queued", task=task)])
         return id
 
     def wait(self, session_id: str, timeout: float = math.inf) -> Json:
@@ -87,26 +88,32 @@ class Workers:
         while True:
             stands = self._stands(session_id)  # first: once it has closed, the store is final
             if stands != WorkflowExecutionStatus.RUNNING:
-                state = state_of(self.store, session_id)
-                if stands == WorkflowExecutionStatus.CANCELED and state["status"] == "queued":
-                    return state | {"status": "paused", "reason": CANCELLED}
-                if stands == WorkflowExecutionStatus.FAILED and state["status"] in GOING:
-                    return state | {"status": "failed", "reason": "No worker could open it"}
-                return state
+                return self._final_state(session_id, stands)
             log = self.store.load(session_id)
             said = [entry["status"] for entry in log if entry.get("type") == "status"]
-            if said[-1:] == ["paused"] and (state := state_in(session_id, log))["approvals"]:
+            if said[-1:] == ["paused"] and (state := state_from(session_id, log))["approvals"]:
                 return state
             if time.monotonic() >= deadline:
                 words = f"Session {session_id!r} is not finished after {timeout:g} s"
                 raise TimeoutError(f"{words}. Is a worker on the queue {self.queue!r}?")
             time.sleep(pause := min(pause * 1.5, 2, max(deadline - time.monotonic(), 0)))
 
-    def decide(self, session_id: str, approval_id: str, verdict: Verdict) -> None:
+    def _final_state(self, session_id: str, stands: WorkflowExecutionStatus | None) -> Json:
+        state: Json = read_state(self.store, session_id)[0] | {"approvals": []}
+        if stands == WorkflowExecutionStatus.CANCELED and state["status"] not in FINISHED:
+            return state | {"status": "paused", "reason": CANCELLED}
+        if stands == WorkflowExecutionStatus.FAILED and state["status"] in GOING:
+            return state | {"status": "failed", "reason": "No worker could open it: see their logs"}
+        if state["status"] in GOING:
+            raise NoRun(session_id)
+        return state
+
+    def decide(self, session_id: str, approval_id: str, verdict: bool | str) -> None:
         """True allows the call. Anything else denies it, and a text tells the model why."""
         with hold_patiently(self.store, session_id) as append:
-            entry = decision(waiting_request(self.store.load(session_id), approval_id), verdict)
-            signal = "approve" if entry["verdict"] is True else "deny"
+            request = waiting_request(self.store.load(session_id), approval_id)
+            entry = decision(request, verdict is True or denial(verdict or None))
+            signal = "approve" if verdict is True else "deny"
             handle = self._client.get_workflow_handle(self._name(session_id))
             _finish(handle.signal(signal, approval_id, rpc_timeout=TIMEOUT), session_id)
             append([entry])  # for its reason, and so that `wait` asks no second time
@@ -116,7 +123,8 @@ class Workers:
         handle = self._client.get_workflow_handle(self._name(session_id))
         if self._stands(session_id) != WorkflowExecutionStatus.RUNNING:
             raise NoRun(session_id)
-        ask_to_cancel(self.store, session_id)  # Temporal's word takes a second to reach a worker
+        with suppress(SessionError):  # a deleted session's workflow can be cancelled too
+            ask_to_cancel(self.store, session_id)  # Temporal's word takes a second to arrive
         _finish(handle.cancel(rpc_timeout=TIMEOUT), session_id)
 
     def _stands(self, session_id: str) -> WorkflowExecutionStatus | None:
@@ -141,6 +149,6 @@ def _finish(work: Coroutine[Any, Any, Result], session_id: str = "") -> Result:
     except WorkflowAlreadyStartedError:
         raise SessionBusy(session_id) from None
     except RPCError as error:
-        if error.status == RPCStatusCode.NOT_FOUND and "amespace" not in error.message:
+        if error.status == RPCStatusCode.NOT_FOUND and "namespace" not in error.message.lower():
             raise NoRun(session_id) from None
         raise ConnectionError(f"Temporal failed: {error.message}") from None

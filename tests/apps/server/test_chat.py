@@ -1,5 +1,6 @@
 import json
 import socket
+from concurrent.futures import ThreadPoolExecutor
 from itertools import repeat
 
 import pytest
@@ -8,8 +9,10 @@ from addons.approval import Approval
 from addons.apps.server.chat import AGAIN
 from addons.models.scripted import call
 from addons.patterns.reflection import Reflection
+from addons.patterns.workflow import Step, Workflow
+from addons.sessions import sessions_of
 from addons.tools.calculator import calculator
-from hello_agents import ProviderError, Reply
+from hello_agents import Agent, ProviderError, Reply
 from tests.support.served import Gate
 from tests.support.server import calling, native
 from tests.support.services import need_module, until
@@ -117,6 +120,7 @@ def test_a_bad_request_is_named_and_runs_nothing(host):
         ({"messages": [{"role": "user", "content": " "}]}, "not be empty"),
         ({"messages": [{"role": "user", "content": 5}]}, "not text"),
         ({"messages": [{"role": "user", "content": [image]}]}, "not text"),
+        ({"messages": [{"role": "user", "content": [None, "a"]}]}, "not text"),
         ({"stream": "yes"}, "stream must be true or false"),
         ({"n": 2}, "n must be 1"),
         ({"model": 4}, "model must be a string"),
@@ -184,3 +188,43 @@ def test_a_client_that_leaves_stops_its_run(host, stream):
     assert server.settled(id)["reason"] == "the client left"
     gate.opened.set()
     until(lambda: not server.app.state.tasks)
+
+
+def test_a_run_that_is_busy_but_says_nothing_still_sends_heartbeats(host):
+    gate = Gate()
+
+    def think(request):
+        while not gate.opened.wait(0.005):
+            request.emit({"type": "reasoning", "text": "hm "})
+        return "Done."
+
+    body = {"messages": GO, "stream": True}
+    response = host([think], heartbeat=0.1).ask("POST", "/v1/chat/completions", body, stream=True)
+    assert b": heartbeat" in response.iter_lines()
+    gate.opened.set()
+
+
+def test_a_tool_that_outlasts_a_shutdown_is_not_one_to_retry(host, monkeypatch):
+    monkeypatch.setattr("addons.apps.server.app.GRACE", 0.1)
+    gate = Gate()
+    server = host([call("wait")], [gate.wait])
+    with ThreadPoolExecutor() as pool:
+        chat = pool.submit(server.chat)
+        assert gate.is_reached()
+        server.stop()
+    gate.opened.set()
+    assert (chat.result().status_code, chat.result().headers["X-Should-Retry"]) == (503, "false")
+
+
+def test_a_workflows_agents_get_the_instructions_and_its_failure_keeps_its_words(host, caplog):
+    def save(text: str):
+        raise ConnectionError("the secret address")
+
+    def wrap(agent):
+        steps = [Step("write", Agent(agent.llm)), Step("save", save)]
+        return Workflow(steps, addons=[sessions_of(agent)])
+
+    server = host(["Un."], wrap=wrap)
+    response = server.chat(messages=[{"role": "system", "content": "In French."}, *GO])
+    assert (server.model.requests[0].system, response.status_code) == ("In French.", 500)
+    assert "secret" not in response.text and "the secret address" in caplog.text

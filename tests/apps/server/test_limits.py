@@ -125,3 +125,14 @@ def test_without_its_store_it_is_unhealthy_and_starts_nothing(host):
         assert [status_of(server.get("/health")), status_of(server.chat())] == [503, 503]
         redis.start()
         assert [status_of(server.get("/health")), status_of(server.chat())] == [200, 200]
+
+
+@pytest.mark.slow
+def test_many_runs_keep_their_connections_to_the_model(host, serve, caplog):
+    gate = Gate()
+    server = host(serve([gate.then("Hi.")], repeat=True).llm())
+    with ThreadPoolExecutor(15) as pool:
+        responses = pool.map(server.chat, "a" * 15)
+        assert all(gate.is_reached() for _ in range(15))
+        gate.opened.set()
+    assert (set(map(status_of, responses)), "pool is full" in caplog.text) == ({200}, False)

@@ -1,6 +1,7 @@
 """The command, in real processes with real signals."""
 
 import os
+import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
@@ -107,3 +108,15 @@ def test_two_servers_on_postgres_survive_the_loss_of_one(serve, tmp_path, protot
         assert second.post(S, wait=True).json()["answer"] == "I will check."
     assert "outcome unknown" in model.requests[-1]["messages"][-1]["content"]
     assert (tmp_path / "ledger").read_bytes() == b"paid "
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs SIGINT")
+def test_a_second_ctrl_c_does_not_wait_for_the_tool(serve, tmp_path, prototype):
+    with serving(*prototype, cwd=tmp_path, server=serve([calling(native("pay"))])) as server:
+        server.post(S, task="Pay.")
+        until((tmp_path / "ledger").exists)
+        server.process.send_signal(signal.SIGINT)
+        until(lambda: server.get("/health").status_code == 503)
+        server.process.send_signal(signal.SIGINT)
+        assert server.process.wait(20) == 130
+        assert "Traceback" not in server.process.stderr.read()

@@ -1,9 +1,11 @@
+import asyncio
 from concurrent.futures import ThreadPoolExecutor
 from itertools import repeat, takewhile
 from urllib.parse import quote
 
 import pytest
 
+from addons.aio import async_tool
 from addons.approval import Approval
 from addons.models.scripted import Scripted, call
 from addons.patterns.planner import Planner
@@ -11,6 +13,7 @@ from addons.subagents import Subagents
 from hello_agents import Agent, ProviderError, Reply
 from tests.support.served import Gate
 from tests.support.server import calling, native
+from tests.support.services import until
 
 S = "/v1/sessions/s"
 
@@ -178,3 +181,58 @@ def test_it_takes_up_a_session_that_a_program_began_and_hands_it_back(host):
     server.post(S, task="2", wait=True)
     assert len(program.run("3", session_id="s").messages) == 6
     assert server.state()["answer"] == "Three."
+
+
+def test_a_cancel_reaches_the_real_run_past_a_start_that_will_be_refused(host, pay):
+    gate = Gate()
+    server, other = host([gate.then(call("pay", amount=1))], [pay]), host()
+    server.post(S, task="Go.")
+    assert gate.is_reached()
+    with ThreadPoolExecutor() as pool:
+        second = pool.submit(other.post, S, task="Again.")
+        until(lambda: other.app.state.runs.live or second.done())
+        assert other.post(S + "/cancel").status_code == 202
+    gate.opened.set()
+    assert (server.settled()["reason"], pay.paid) == ("cancelled", [])
+
+
+def test_a_double_click_on_yes_resumes_once(host, pay):
+    server = host(repeat(call("pay", amount=1)), [pay], [Approval([pay])])
+    [request] = server.post(S, task="Pay.", wait=True).json()["approvals"]
+    with ThreadPoolExecutor() as pool:
+        path = f"{S}/approvals/{request['id']}"
+        list(pool.map(lambda _: server.post(path, allow=True, wait=True), range(3)))
+    assert [entry.get("status") for entry in server.sessions.load("s")].count("running") == 2
+
+
+def test_a_cancel_lets_an_async_tool_finish_too(host):
+    gate, done = Gate(), []
+
+    @async_tool
+    async def transfer():
+        await asyncio.to_thread(gate.wait)
+        done.append(1)
+
+    server = host([call("transfer")], [transfer])
+    server.post(S, task="Go.")
+    assert gate.is_reached()
+    server.app.state.runs.live["s"].stop("cancelled")
+    gate.opened.set()
+    assert (server.settled()["reason"], done) == ("cancelled", [1])
+
+
+def test_readers_do_not_take_each_other_for_a_run(host, sqlite_url):
+    server = host(store=sqlite_url)
+    Agent(Scripted(["Hi."]), addons=[server.sessions]).run("Hi.", session_id="s")
+    with ThreadPoolExecutor(4) as pool:
+        assert set(pool.map(lambda _: server.state()["status"], range(20))) == {"done"}
+
+
+def test_a_damaged_sessions_path_goes_only_to_the_log(host, caplog):
+    server = host(["Hi."])
+    server.post(S, task="Hi.", wait=True)
+    with (path := server.sessions.store.path("s")).open("ab") as file:
+        file.write(b"[]\n")
+    for response in server.get(S), server.post(S):
+        assert (response.status_code, path.name in response.text) == (500, False)
+    assert caplog.text.count(path.name) == 2
