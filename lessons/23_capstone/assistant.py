@@ -146,7 +146,16 @@ def build(
     if not add_shell(agent, clone):
         free.append("shell")  # it only says why not
     Approval(dict.fromkeys(free, "allow") | {"*": "ask"}, ask).install(agent)
+    agent.hook("model", start_report)
     return agent
+
+
+def start_report(run: Run, request: Request, proceed: Callable[[Request], Reply]) -> Reply:
+    """Our own request has one right reply, so no model is asked for it."""
+    if request.messages[-1] != {"role": "user", "content": REPORT}:
+        return proceed(request)
+    call = {"function": {"name": "write_report", "arguments": "{}"}}
+    return Reply({"role": "assistant", "content": None, "tool_calls": [call]})
 
 
 def add_shell(agent: Agent, clone: Path) -> bool:
@@ -210,7 +219,7 @@ def assist(source: str, request: str) -> bool:
         say(f"To carry on, run this again at a terminal, with {needed}.")
     say(f"Report: {report if report.exists() else 'none has been written yet'}")
     say(f"Trace: {run.state.get('trace_page', 'none')}")
-    return run.status == "done" and bool(request or report.exists())
+    return run.status == "done"
 
 
 def say(text: str) -> None:

@@ -82,7 +82,6 @@ def new_agent() -> Agent:
 
 
 model = demo.model([
-    call("write_report"),
     call("read_file", path="shop/prices.py"),  # the writer
     DRAFT,  # the writer
     "The report is saved. It found one bug.",

@@ -121,7 +121,6 @@ def server(name: str) -> Iterator[Any]:
 
 
 model = demo.model([
-    call("write_report"),
     "## Problems\nprices.py subtracts the percentage.",  # the writer
     "The report is saved. It found one bug.",
     call("read_file", path="prices.py"),

@@ -371,20 +371,20 @@ def test_each_source_has_one_workspace(assistant, project):
 
 # ==== The command line ============================================================================
 def test_the_command_reports_then_goes_on_in_the_same_session(project, serve):
-    server = serve([served("write_report"), "add subtracts.", "Saved.\x1b[2J", "In sums.py."])
+    server = serve(["add subtracts.", "Saved.\x1b[2J", "In sums.py."])
     first = command(project.as_uri(), server=server)
     assert first.returncode == 0 and "Saved." in first.stdout and "\x1b" not in first.stdout
     assert "add subtracts." in read(printed(first, "Report"))
     assert printed(first, "Trace").suffix == ".html" and printed(first, "Trace").is_file()
     second = command(project.as_uri(), "Where?", server=server)
     assert second.returncode == 0 and "In sums.py." in second.stdout
-    assert "add subtracts." in str(server.requests[-1]["messages"]) and len(server.requests) == 4
+    assert "add subtracts." in str(server.requests[-1]["messages"]) and len(server.requests) == 3
 
 
 @posix
 @pytest.mark.usefixtures("bubblewrap")
 def test_with_no_terminal_it_pauses_and_a_new_process_asks_at_one(project, serve):
-    replies = [served("write_report"), "Draft.", "Saved.", served("read_file", path=EDIT["path"])]
+    replies = ["Draft.", "Saved.", served("read_file", path=EDIT["path"])]
     replies += [served("edit_file", **EDIT), served("shell", command="python -m pytest -q")]
     server, before = serve([*replies, served("shell", command="rm -r shop")]), contents(project)
     paused = command(project, "Mend it.", server=server)
@@ -400,16 +400,17 @@ def test_with_no_terminal_it_pauses_and_a_new_process_asks_at_one(project, serve
     assert contents(project) == before
 
 
-def test_the_command_says_when_the_model_wrote_no_report(project, serve):
-    done = command(project, server=serve(["I would rather not."]))
-    assert done.returncode == 1 and "Report: none" in done.stdout
+def test_a_model_that_calls_no_tool_still_writes_the_report_each_time(project, serve):
+    for number in range(5):
+        done = command(project, server=serve([f"Draft {number}.", "Saved."]))
+        assert done.returncode == 0 and f"Draft {number}." in read(printed(done, "Report"))
 
 
 def test_after_a_refusal_the_command_shows_its_trace_and_can_carry_on(project, serve):
-    server = serve([served("write_report"), {"status": 401, "body": "Bad key"}, "Draft."])
+    server = serve([{"status": 401, "body": "Bad key"}, "Draft."])
     failed = command(project, server=server)
     assert failed.returncode == 1 and "Bad key" in failed.stdout
-    assert printed(failed, "Trace").is_file()
+    assert printed(failed, "Trace").is_file() and "Report: none" in failed.stdout
     assert "Draft." in read(printed(command(project, server=server), "Report"))
 
 
