@@ -10,5 +10,5 @@ def needs(extra: str, user: str) -> Iterator[None]:
     try:
         yield
     except ImportError as error:
-        way_out = f'In the project\'s folder: pip install ".[{extra}]"'
+        way_out = f'In the project\'s folder: pip install -e ".[{extra}]"'
         raise ImportError(f"{user} needs a library ({error}). {way_out}") from None

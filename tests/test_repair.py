@@ -269,5 +269,5 @@ def test_no_reply_crashes_a_run(pieces):
 
 def test_without_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "json_repair", None)
-    with pytest.raises(ImportError, match=r'pip install "\.\[repair\]"'):
+    with pytest.raises(ImportError, match=r'pip install -e "\.\[repair\]"'):
         Repair()

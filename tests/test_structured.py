@@ -260,7 +260,7 @@ def test_without_the_extra(module, monkeypatch):
     monkeypatch.setitem(sys.modules, "pydantic", None)
     for name in module, "addons.schemas":
         monkeypatch.delitem(sys.modules, name, raising=False)
-    with pytest.raises(ImportError, match=r'pip install "\.\[structured\]"'):
+    with pytest.raises(ImportError, match=r'pip install -e "\.\[structured\]"'):
         importlib.import_module(module)
 
 

@@ -10,6 +10,8 @@ from addons.apps.temporal.client import Workers
 from addons.apps.terminal import harmless
 from hello_agents import Json
 
+PATIENCE = 10  # seconds until `wait` says why it is silent
+
 
 def main(argv: list[str]) -> int:
     flags = _parser().parse_args(argv)
@@ -17,7 +19,7 @@ def main(argv: list[str]) -> int:
     if flags.verb == "submit":
         print(harmless(workers.submit(flags.task, flags.session)))
     elif flags.verb == "wait":
-        return _report(workers.wait(flags.session))
+        return _report(_wait(workers, flags.session))
     elif flags.verb == "cancel":
         workers.cancel(flags.session)
     else:
@@ -41,6 +43,14 @@ def _parser() -> argparse.ArgumentParser:
         add_store(verb)
         add_temporal(verb)
     return parser
+
+
+def _wait(workers: Workers, session_id: str) -> Json:
+    try:
+        return workers.wait(session_id, PATIENCE)
+    except TimeoutError as note:
+        print(harmless(f"Still waiting. {note}"), file=sys.stderr)
+    return workers.wait(session_id)
 
 
 def _report(state: Json) -> int:

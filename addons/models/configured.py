@@ -19,7 +19,7 @@ from hello_agents import Reply, Request
 __all__ = ["check_local", "configured_model", "load_env"]
 
 NO_MODEL = """No model is set up. Either:
-- run one on this computer (a 3.4 GB download): in the project's folder, pip install ".[local]"
+- run one on this computer (a 3.4 GB download): in the project's folder, pip install -e ".[local]"
 - or set a provider's key, such as DEEPSEEK_API_KEY, or a server's LLM_BASE_URL and LLM_MODEL_ID"""
 
 

@@ -11,6 +11,7 @@ has an effect or can vary must be inside a step, and a step's value must be JSON
 import copy
 import inspect
 import json
+import logging
 import secrets
 import threading
 from collections.abc import Callable, Iterable, Sequence
@@ -172,11 +173,17 @@ def _as_json(name: str, value: Any) -> Any:
 def _keeping_value(tool: Tool) -> Tool:
     """The kernel makes a result into text, and the next step wants the value."""
 
+    def as_text(value: Any) -> str:
+        """The tool has run, so an error now would lose its result."""
+        words = "%s returned a %s, which is not JSON. Later steps get it as text."
+        logging.getLogger(__name__).warning(words, tool.name, type(value).__name__)
+        return str(value)
+
     @wraps(tool.function)
     def function(**arguments: Any) -> ToolResponse:
         if isinstance(value := tool.function(**arguments), ToolResponse):
             return replace(value, metadata={"value": value.content} | value.metadata)
-        text = json.dumps(value, ensure_ascii=False, default=str)  # it has run, so don't be fussy
+        text = json.dumps(value, ensure_ascii=False, default=as_text)
         value = json.loads(text, parse_constant=str)
         return ToolResponse(value if isinstance(value, str) else text, metadata={"value": value})
 

@@ -31,7 +31,8 @@ class Thinker:
         self.purposes.append(request.purpose)
         assert len(self.purposes) < 10, (
             "It thinks about thinking, for ever. run.ask passes through your own hook, so give "
-            "the question the purpose 'thought', and think only before a 'step'."
+            "the question the purpose 'thought', and think only before a 'step'. "
+            "Send the step itself with proceed."
         )
         return proceed(request)
 
@@ -64,6 +65,7 @@ def test_the_step_is_shown_the_thought(exercise):
     assert exercise.THINK not in words(step), (
         "The step still says 'Don't act yet'. Build new lists, and leave request.messages alone."
     )
+    assert step.system == "Be brief.", "Use replace, so that the step keeps its system prompt."
     assert thinker.run.answer == "Take a coat.", (
         "Keep the step's own messages and tools, and return what proceed returns."
     )

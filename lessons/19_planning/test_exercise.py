@@ -82,7 +82,9 @@ def carried_out(exercise, text, done):
     shown = {}
 
     def work(do, known):
-        assert do not in shown, "Run each step once."
+        assert do not in shown, (
+            "Run each step once. Lambdas made in a loop all see its last step, so use partial."
+        )
         shown[do] = list(known)
         return "FAILED: smoke" if "Burn" in do else "ok"
 
@@ -157,7 +159,11 @@ def baker(*plans):
         prompt = text_of(request.messages[-1])
         if "Write a plan" in prompt:
             assert not request.tools, "A planner with tools may act. Use without_tools(agent)."
-            assert waiting, "One plan too many. Stop when one works, or after 1 + max_replans."
+            assert "oven" in prompt, "A plan needs the tools' names. Give plan_prompt the agent."
+            assert waiting, (
+                "One plan too many. Stop when one works, or after 1 + max_replans. "
+                "And give get_plan your `done`, or it refuses a sound plan."
+            )
             return waiting.pop(0)
         if part := prompt.partition("It is: ")[2]:
             assert request.tools, "A step needs its tools. Give do_step the agent itself."
@@ -178,7 +184,7 @@ def test_the_results_become_one_answer(exercise):
 
 
 def test_only_what_is_left_is_planned_again(exercise):
-    agent = baker("1. Mix\n2. Burn", "2. Burn more", "2. Bake")
+    agent = baker("1. Mix\n2. Burn", "2. Burn more", "2. Bake [needs 1]")
     exercise.solve(agent, "Make a cake.")
     last = [prompt for prompt in prompts(agent.llm) if "Write a plan" in prompt][-1]
     assert "Done: 1. Mix -> ok" in last, (

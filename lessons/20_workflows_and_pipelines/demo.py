@@ -144,7 +144,9 @@ def conversation() -> StateMachine:
     return StateMachine(
         State(Step("number", reader, letter=Output("task")), to=["ask", "order"], by=has_number),
         State(Step("ask", lambda: "What is the order's number?"), to=["number"], wait=True),
-        State(Step("order", find_order, number=Output("number")), ["refund", "decline"], verdict),
+        State(
+            Step("order", find_order, number=Output("number")), to=["refund", "decline"], by=verdict
+        ),
         State(Step("refund", refund, amount=Output("order", "price"))),
         State(Step("decline", decline)),
     )

@@ -1,7 +1,5 @@
 """The check for lesson 22. Run it with: pytest lessons/22_tree_search -x"""
 
-from contextlib import suppress
-
 import pytest
 
 from addons.models.scripted import Scripted, call
@@ -164,7 +162,10 @@ def test_only_the_winner_is_carried_out(exercise):
 
 def test_a_search_that_stops_has_changed_nothing(exercise):
     packer = Packer()
-    with suppress(exercise.Stopped):
+    try:
         exercise.solve(packer.agent, "Pack.", lambda branch: 9, {}, max_calls=1)
+    except exercise.Stopped as reason:
+        assert "max_calls" in str(reason), "Pass max_calls by name, or search takes it for a depth."
+    else:
         pytest.fail("Pass max_calls on to search, and let its Stopped go up.")
     assert packer.sealed == 0, "With no winner, use no tool."

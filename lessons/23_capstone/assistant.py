@@ -72,6 +72,8 @@ def fetch(source: str, workspace: Path) -> None:
         raise ValueError(f"That URL has an @ or a ?, so it may hold a password. {advice}")
     if (workspace / "clone").exists():
         return
+    if ":" not in source and not os.path.lexists(source):
+        raise ValueError(f"There is no folder {source!r}, and that is not a git URL.")
     workspace.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=workspace, ignore_cleanup_errors=True) as scratch:
         draft = Path(scratch, "clone")

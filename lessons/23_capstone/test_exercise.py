@@ -107,6 +107,7 @@ def test_a_huge_file_is_not_parsed(exercise, imports):
 
 def test_the_stack_is_what_comes_from_outside(exercise, project):
     root = project({"a.py": "import os.path, b\nfrom flask.json import loads", "b.py": ""})
+    assert not exercise.survey(root).skipped, "These files are sound. Open each as root / path."
     assert dict(exercise.survey(root).stack) == {"flask": 1}, (
         "Count a name's first part, unless it is in the standard library or own_file finds it."
     )
@@ -117,7 +118,7 @@ def test_main_modules_are_counted_by_their_paths(exercise, project):
     files |= {"src/shop/web.py": "from . import prices, orders", "test.py": "import shop.prices"}
     found = dict(exercise.survey(project(files)).modules)
     assert found == {"src/shop/prices.py": 2, "src/shop/orders.py": 1}, (
-        "In modules, count the path that own_file(name, file, files) returns."
+        "In modules, count the path that own_file(name, path, files) returns."
     )
 
 

@@ -56,18 +56,18 @@ class Expiring(Locked):
 
 
 def two_processes(kind: Any, first_dies: bool) -> None:
-    clock, published = [0], []
+    clock, paid = [0], []
     store = kind(Path(f"{kind.__name__}-{first_dies}.db"), lambda: clock[0])
 
-    def publish() -> str:
-        """Publish the release."""
-        published.append(1)
-        return "Published."
+    def pay() -> str:
+        """Pay the invoice."""
+        paid.append(1)
+        return "Paid."
 
-    def run(name: str, task: str | None, first_reply: Any = call("publish")) -> None:  # noqa: B008
-        agent = Agent(Scripted([first_reply, "Done."]), [publish], [Sessions(store)])
+    def run(name: str, task: str | None, first_reply: Any = call("pay")) -> None:  # noqa: B008
+        agent = Agent(Scripted([first_reply, "Done."]), [pay], [Sessions(store)])
         try:
-            print(f"{name}: {agent.run(task, session_id='release').status}")
+            print(f"{name}: {agent.run(task, session_id='invoice').status}")
         except SessionBusy as error:
             print(f"{name}: {type(error).__name__}")
 
@@ -76,16 +76,16 @@ def two_processes(kind: Any, first_dies: bool) -> None:
         clock[0] += 60
         run("B", None)
         print("A wakes up")
-        return call("publish")
+        return call("pay")
 
     if first_dies:
-        store.take("release", "A")
+        store.take("invoice", "A")
         print("A is killed, and a day goes by")
         clock[0] += 86_400
-        run("B", "Publish it.")
+        run("B", "Pay it.")
     else:
-        run("A", "Publish it.", freeze)
-    print(f"releases published: {len(published)}")
+        run("A", "Pay it.", freeze)
+    print(f"payments: {len(paid)}")
 
 
 # ---- The capstone, served ----
@@ -154,7 +154,7 @@ with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder, chdir(fo
         from addons.apps.server.app import Server, create_app
         from addons.hosting import store_of
     except ImportError:
-        print('To see this part, run in the project\'s folder: pip install ".[server]"')
+        print('To see this part, run in the project\'s folder: pip install -e ".[server]"')
     else:
         with server("server 1") as post:
             waiting = post("", task="Mend that bug.")["approvals"]

@@ -189,6 +189,23 @@ def test_mistakes_are_named(team, tmp_path):
         assert (done.returncode, "nope" in done.stderr) == (1, True)
 
 
+def test_a_worker_on_another_store_is_named_at_both_ends(team, tmp_path, capfd):
+    team.hire("--store", str(tmp_path / "elsewhere"))
+    state = team.wait(team.submit("job", "lost"), 120)
+    assert state["status"] == "failed" and f"Do they use {team.store} too?" in state["reason"]
+    assert re.search("no session 'lost' in .*elsewhere.*another store", capfd.readouterr().err)
+
+
+def test_waiting_with_no_worker_says_so_and_goes_on(team, tmp_path):
+    words = [sys.executable, "-m", "addons.apps.cli", "runs", "wait", team.submit("job")]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8"}
+    with subprocess.Popen([*words, *team.flags], cwd=ROOT, **pipes) as waiter:
+        note = waiter.stderr.readline()
+        team.hire(), team.go()
+        assert waiter.communicate(timeout=120)[0] == "job is done\n"
+    assert "Is a worker on the queue" in note
+
+
 def test_the_commands(team, tmp_path):
     def runs(*words):
         return command("runs", *words, *team.flags, cwd=tmp_path)

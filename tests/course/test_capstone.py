@@ -237,12 +237,18 @@ def test_with_no_sandbox_the_report_works_and_the_tests_say_why_not(
 
 
 # ==== What a source can do ========================================================================
+def test_a_mistyped_folder_is_named_and_leaves_nothing(assistant, workspace):
+    with pytest.raises(ValueError, match="no folder 'my/porject'"):
+        assistant.fetch("my/porject", workspace)
+    assert not workspace.exists()
+
+
 @posix
 def test_a_source_that_looks_like_an_option_runs_nothing(assistant, project, workspace):
-    source = "--upload-pack=touch planted #"
+    source = "--upload-pack=touch planted #/:"
     with pytest.raises(ValueError, match="could not clone"):
         assistant.fetch(source, workspace)
-    assert "does not exist" in command("--", source).stderr
+    assert "could not clone" in command("--", source).stderr
     # If the source is an option, git clones the target. So the danger needs one that exists.
     assistant.fetch(str(project), workspace)
     words = assistant.code.clone_command(source, workspace / "clone")

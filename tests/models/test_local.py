@@ -41,7 +41,7 @@ def name():
 
 def test_missing_engine_gives_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "mistralrs", None)
-    with pytest.raises(ImportError, match=r'pip install "\.\[local\]"'):
+    with pytest.raises(ImportError, match=r'pip install -e "\.\[local\]"'):
         LocalModel("any/model")
 
 

@@ -189,12 +189,13 @@ def test_time_can_run_out_before_a_function():
     assert (run.status, run.reason) == ("limit", "the budget of 5 seconds, in the step 'b'")
 
 
-def test_odd_values_pass_whole():
+def test_odd_values_pass_whole(caplog):
     long, today = (
         Step("a", lambda v: ToolResponse("x" * 9000)),
         Step("b", lambda v: [len(v), date.min]),
     )
     assert Workflow([long, today], [Truncation(100)]).run("Go").answer == '[9000, "0001-01-01"]'
+    assert caplog.messages == ["b returned a date, which is not JSON. Later steps get it as text."]
     assert Workflow(Step("a", lambda v: "\n")).run("Go").answer == "(No answer.)"
 
 

@@ -62,7 +62,7 @@ def test_a_new_database_is_for_its_owner_only():
 def test_a_missing_library_names_its_extra(extra, library, monkeypatch):
     monkeypatch.delitem(sys.modules, f"addons.stores.{extra}", raising=False)
     monkeypatch.setitem(sys.modules, library, None)
-    with pytest.raises(ImportError, match=rf'pip install "\.\[{extra}\]"'):
+    with pytest.raises(ImportError, match=rf'pip install -e "\.\[{extra}\]"'):
         Sessions(f"{extra}://127.0.0.1:1")
 
 

@@ -44,5 +44,6 @@ class Gate:
             advice = "With no token, this server answers only its own machine, as localhost"
             return Refusal(403, "host_not_allowed", advice)
         if request.headers.get("origin", f"http://{host}") != f"http://{host}":
-            return Refusal(403, "origin_not_allowed", "A web page may not use this server")
+            advice = "With no token, this server answers no request that has another site's Origin"
+            return Refusal(403, "origin_not_allowed", advice)
         return None

@@ -5,6 +5,7 @@ that was only thought dead still holds the session, or finds that it can no long
 """
 
 import asyncio
+import logging
 from datetime import timedelta
 
 from addons.extras import needs
@@ -19,7 +20,7 @@ from addons.approval import waiting
 from addons.apps.temporal.workflow import ACTIVITY, AgentRun
 from addons.background import Job
 from addons.hosting import denial, hosted, log_failure, store_of
-from addons.sessions import SessionBusy, StoreUnavailable
+from addons.sessions import SessionBusy, SessionMissing, StoreUnavailable
 from addons.status import CANCELLED
 from hello_agents import Agent, ProviderError
 
@@ -66,6 +67,8 @@ def _outcome(session_id: str, job: Job, why_stopped: str) -> list[str]:
         raise asyncio.CancelledError
     if error := job.error:
         log_failure(session_id, error)
+        if isinstance(error, SessionMissing):  # a worker has no caller to tell
+            logging.getLogger(__name__).error("%s. Was it submitted to another store?", error)
         may_pass = isinstance(error, SessionBusy | StoreUnavailable)
         may_pass |= isinstance(error, ProviderError) and error.wait is not None
         # Only its class goes to Temporal: its words may quote the conversation.

@@ -95,7 +95,8 @@ class Workers:
                 return state
             if time.monotonic() >= deadline:
                 words = f"Session {session_id!r} is not finished after {timeout:g} s"
-                raise TimeoutError(f"{words}. Is a worker on the queue {self.queue!r}?")
+                hint = f". Is a worker on the queue {self.queue!r}?" * (said[-1:] == ["queued"])
+                raise TimeoutError(words + hint)
             time.sleep(pause := min(pause * 1.5, 2, max(deadline - time.monotonic(), 0)))
 
     def _final_state(self, session_id: str, stands: WorkflowExecutionStatus | None) -> Json:
@@ -103,7 +104,8 @@ class Workers:
         if stands == WorkflowExecutionStatus.CANCELED and state["status"] not in FINISHED:
             return state | {"status": "paused", "reason": CANCELLED}
         if stands == WorkflowExecutionStatus.FAILED and state["status"] in GOING:
-            return state | {"status": "failed", "reason": "No worker could open it: see their logs"}
+            reason = f"No worker could open it. Do they use {self.store} too? See their logs"
+            return state | {"status": "failed", "reason": reason}
         if state["status"] in GOING:
             raise NoRun(session_id)
         return state
