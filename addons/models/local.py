@@ -8,11 +8,14 @@ another Hugging Face model or a folder of safetensors with `LocalModel("owner/na
 HELLO_AGENTS_LOCAL_MODEL. A model this small sees 8,192 tokens and handles one or two steps.
 """
 
+import ctypes
 import functools
 import json
 import os
+import platform
 import sys
 import threading
+import time
 from collections.abc import Generator, Iterable
 from contextlib import closing, suppress
 from dataclasses import replace
@@ -156,11 +159,11 @@ class _Engine:
 
             self.library, self.model, self.folder = mistralrs, model, _find(model)
         self.lock = threading.Lock()
+        self.runner: Any = None
         print(f"Loading {model} ...", file=sys.stderr)
         self._start()
 
     def _start(self) -> None:
-        self.runner: Any = None  # free the old one first
         try:
             # 8-bit weights load twice as fast as 4-bit ones, and make fewer mistakes.
             which = self.library.Which.Plain(str(self.folder))
@@ -168,12 +171,19 @@ class _Engine:
         except ValueError as error:
             raise ProviderError(f"Can't load {self.model}: {error}\n{OTHER_WAYS}") from error
 
+    def _stop(self) -> None:
+        self.runner = None
+        time.sleep(2)  # the engine frees its weights on a thread of its own, which we can't join
+        if platform.libc_ver()[0] == "glibc":  # which would keep gigabytes of each old engine
+            ctypes.CDLL(None).malloc_trim(0)
+
     def write(self, messages: list[Json], options: Json) -> Generator[Any, None, None]:
         """The chunks of a reply. Always streamed, so that Ctrl-C is noticed between tokens."""
         with self.lock:
             # The engine's prompt cache makes a step many times faster, but on a CPU it keeps every
             # request for ever, and only a new engine is rid of them.
             if self.cached > MAX_CACHED_TOKENS:
+                self._stop()
                 self._start()
             ask = self.library.ChatCompletionRequest(messages, "default", stream=True, **options)
             for chunk in self.runner.send_chat_completion_request(ask):

@@ -3,6 +3,7 @@ import json
 import re
 import sys
 import warnings
+from pathlib import Path
 from typing import Literal
 
 import pytest
@@ -96,6 +97,17 @@ def test_a_full_cache_starts_the_engine_again_and_answers_stay_the_same(name, mo
     monkeypatch.setattr(local, "MAX_CACHED_TOKENS", 100)
     assert model(question).message == before.message
     assert model._engine.cached == 512  # this request's block alone
+
+
+@pytest.mark.real_model
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_an_engine_that_is_started_again_gives_its_memory_back(name, monkeypatch):
+    model, pages = LocalModel(name, max_tokens=1), []
+    monkeypatch.setattr(local, "MAX_CACHED_TOKENS", -1)
+    for _ in range(4):
+        model(Request([{"role": "user", "content": "Hi."}]))
+        pages.append(int(Path("/proc/self/statm").read_text(encoding="ascii").split()[1]))
+    assert pages[-1] < 1.25 * pages[0], pages
 
 
 @pytest.mark.real_model
