@@ -1,8 +1,8 @@
 """The plain loop and the patterns on the same 20 tasks: python -m tests.benchmarks.patterns
 
-Five tasks need no tool, five need one, and ten need two or three calls. No prompt was tuned on
-them. A task is solved when every needed tool ran and the answer matches, also if the run ended at a
-bound. With the local model on two cores this takes hours: name some rows to run only those.
+Five tasks need no tool, five need one, and ten need two or three calls. A task is solved when every
+needed tool ran and the answer matches, also if the run ended at a bound. With the local model on
+two cores this takes hours: name some rows to run only those. See docs/patterns.md for the figures.
 """
 
 import argparse
