@@ -3,7 +3,7 @@
     agent = Agent(LocalModel(), tools=[calculator])
     agent.run("What is 1234 * 5678?")
 
-The first use downloads SmolLM2-1.7B-Instruct (3.4 GB), which needs 6 to 8 GB of memory. Name
+The first use downloads SmolLM2-1.7B-Instruct (3.4 GB), which needs 6 to 9 GB of memory. Name
 another Hugging Face model or a folder of safetensors with `LocalModel("owner/name")`, or in
 HELLO_AGENTS_LOCAL_MODEL. A model this small sees 8,192 tokens and handles one or two steps.
 """
