@@ -153,7 +153,7 @@ def oven() -> str:
 
 def baker(*plans):
     """An agent whose model gives these plans in turn, and fails at a step whose name has Burn."""
-    waiting = list(plans)
+    waiting, parts = list(plans), []
 
     def reply(request):
         prompt = text_of(request.messages[-1])
@@ -164,9 +164,13 @@ def baker(*plans):
                 "One plan too many. Stop when one works, or after 1 + max_replans. "
                 "And give get_plan your `done`, or it refuses a sound plan."
             )
+            assert "Done: 1. Mix -> ok" in prompt or not any("Mix" in part for part in parts), (
+                "Tell the planner what is done, or it may do it twice. All plans share one `done`."
+            )
             return waiting.pop(0)
         if part := prompt.partition("It is: ")[2]:
             assert request.tools, "A step needs its tools. Give do_step the agent itself."
+            parts.append(part)
             return "FAILED: smoke" if "Burn" in part else "ok"
         assert not request.tools, "The work is done, so ask for the answer with no tools."
         return "A cake."
@@ -187,9 +191,6 @@ def test_only_what_is_left_is_planned_again(exercise):
     agent = baker("1. Mix\n2. Burn", "2. Burn more", "2. Bake [needs 1]")
     exercise.solve(agent, "Make a cake.")
     last = [prompt for prompt in prompts(agent.llm) if "Write a plan" in prompt][-1]
-    assert "Done: 1. Mix -> ok" in last, (
-        "Tell the planner what is done, or it may do it twice. Keep one `done` for all plans."
-    )
     assert "Burn -> FAILED" in last and "Burn more -> FAILED" in last, (
         "Tell the planner of every failure so far, or it may go back to the first bad idea."
     )

@@ -360,10 +360,12 @@ def test_a_plain_folder_needs_no_git_and_may_hold_the_workspace(assistant, tmp_p
 def test_a_failed_clone_leaves_nothing_and_can_be_tried_again(assistant, workspace, tmp_path):
     root = write(tmp_path / "new", PROJECT)
     git("init", root)
-    for source, words in ("", "could not"), ("missing", "could not"), (str(root), "committed"):
+    gone = (tmp_path / "gone.git").as_uri()
+    faults = {"": "no folder", "missing": "no folder", gone: "could not", str(root): "committed"}
+    for source, words in faults.items():
         with pytest.raises(ValueError, match=words):
             assistant.fetch(source, workspace)
-        assert list(workspace.iterdir()) == []
+        assert list(workspace.glob("*")) == []
     assistant.fetch(str(commit(root)), workspace)
     assert (workspace / "clone/.git").is_dir()
 
