@@ -153,7 +153,11 @@ def corrected(
 ) -> Value:
     text = prompt
     for attempt in range(1, TRIES + 1):
-        said = answer(name if attempt == 1 else f"{name}, try {attempt}", text)
+        try:
+            said = answer(name if attempt == 1 else f"{name}, try {attempt}", text)
+        except Limit as limit:
+            limit.answer = ""  # half a plan or a score is no answer to the task
+            raise
         try:
             return read(said)
         except ValueError as error:

@@ -151,8 +151,9 @@ def _speak(steps: Steps, turn: _Turn, task: str, board: list[Json]) -> tuple[str
     last = [m for m in board if m["sender"] == role.name and m["kind"] != "timeout"][-1:]
     shown = [board[0], *last, *(message for message in woke if message is not board[0])]
     prompt = "\n\n".join("{kind}, from {sender}:\n{text}".format_map(m) for m in shown)
-    prompt += LABEL.format(kinds=", ".join(role.publishes)) if role.publishes[1:] else ""
-    return steps.ask(name, role.actor, prompt, read)
+    if len(role.publishes) == 1:
+        return read(steps.run(name, role.actor, prompt))
+    return steps.ask(name, role.actor, prompt + LABEL.format(kinds=", ".join(role.publishes)), read)
 
 
 def messages(log: Sequence[Json]) -> list[Json]:

@@ -72,11 +72,11 @@ class TreeSearch(Pattern):
                     if score > 0 and len(path) < self.max_depth:
                         heapq.heappush(frontier, (-score, ties.random(), node, path))
                 elif score > best:
-                    best, winner, steps.best = score, path, final[1].strip()
+                    best, winner = score, path
+                    steps.best = "" if self.act else final[1].strip()  # a plan is not the deed
             if best >= self.good_enough:
                 if not self.act:
                     return steps.best
-                steps.best = ""  # if acting meets a limit, a plan must not pass for the deed
                 return steps.run("act", self.worker(), ACT.format(task=task, path=_lines(winner)))
         raise Limit(f"every branch failed, or reached max_depth={self.max_depth}")
 

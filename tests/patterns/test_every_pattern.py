@@ -18,7 +18,7 @@ from addons.patterns.reflection import Reflection
 from addons.patterns.state_machine import State, StateMachine
 from addons.patterns.team import Role, Team
 from addons.patterns.tree_search import TreeSearch
-from addons.patterns.workflow import Step, Workflow
+from addons.patterns.workflow import Route, Step, Workflow
 from addons.sessions import Sessions
 from addons.streaming import stream
 from addons.trace_totals import totals
@@ -150,6 +150,23 @@ def test_a_second_task_sees_the_first_and_none_of_its_steps(tmp_path):
     pattern.run("First.", session_id="s")
     assert pattern.run("Second.", session_id="s").answer == "Two."
     assert [m["content"] for m in model.requests[2].messages] == ["First.", "One.", "Second."]
+
+
+@pytest.mark.parametrize(
+    "arrange, answer",
+    [
+        (Planner, ""),
+        (TreeSearch, ""),
+        (lambda agent: Workflow([Route("choice", agent, left=[], right=[])]), ""),
+        (Reflection, "Half of"),
+        (lambda agent: Workflow([Step("write", agent)]), "Half of"),
+        (lambda agent: Team(Role("writer", agent, ["task"], ["answer"])), "Half of"),
+    ],
+)
+def test_cut_off_work_is_the_answer_so_far_but_a_plan_or_choice_is_not(arrange, answer):
+    run = arrange(Agent(Scripted([Reply({"content": "Half of"}, "length")]))).run("Go.")
+    assert (run.status, run.answer) == ("limit", answer)
+    assert "the token cap" in run.reason
 
 
 if __name__ == "__main__":  # each life gets one request answered

@@ -65,3 +65,8 @@ def test_a_plan_does_not_pass_for_an_action_that_met_its_limit():
     agent = Agent(Scripted(["1. ANSWER: paid", call("pay")]), [pay], max_steps=1)
     run = TreeSearch(agent, lambda path: 10, act=True).run("Pay.")
     assert (run.status, run.answer) == ("limit", "")
+
+
+def test_a_plan_that_was_never_carried_out_is_no_answer():
+    run, _ = endless(max_calls=9, act=True)
+    assert (run.reason, run.answer) == ("max_calls=9", "")
